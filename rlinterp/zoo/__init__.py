@@ -1,0 +1,1 @@
+"""Networks and training tools that plugins share. No engine imports this package."""

@@ -1,0 +1,111 @@
+"""Weight tying that makes a DRC treat every square, rotation and reflection of a board alike.
+
+The network keeps its ordinary, untied form. Its weights and gradients are projected onto the
+tied ones, so every board teaches what its eight images would.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from rlinterp.zoo.drc import DRC
+
+Permutation = NDArray[np.int64]
+
+_SYMMETRIES = [(turns, mirror) for mirror in (False, True) for turns in range(4)]
+_UP_DOWN_LEFT_RIGHT = [1, 7, 3, 5]  # as taps of a 3x3 kernel
+
+
+def _concatenate(parts: Sequence[Permutation]) -> Permutation:
+    starts = np.cumsum([0, *map(len, parts)])
+    return np.concatenate([part + start for part, start in zip(parts, starts, strict=False)])
+
+
+def _product(outer: Permutation, inner: Permutation) -> Permutation:
+    return (outer[:, None] * len(inner) + inner).ravel()
+
+
+def _permutations(net: DRC, turns: int, mirror: bool) -> dict[str, tuple[Permutation, ...]]:
+    """How one symmetry permutes each axis of each parameter, by the end of its name."""
+    config, fixed = net.config, np.arange
+    grid = np.rot90(np.arange(9).reshape(3, 3), turns)
+    kernel = (grid[:, ::-1] if mirror else grid).ravel()
+    compass = np.array([_UP_DOWN_LEFT_RIGHT.index(kernel[tap]) for tap in _UP_DOWN_LEFT_RIGHT])
+    # Three quarters of the channels come in fours that turn with the board; the rest do not.
+    fours = 3 * config.channels // 16
+    channels = _concatenate([*[compass] * fours, fixed(config.channels - 4 * fours)])
+    pair, gates = _concatenate([channels] * 2), _concatenate([channels] * 4)
+    hidden = _concatenate([channels] * (config.hidden // config.channels))
+    actions = _concatenate([fixed(config.actions - 4), compass])
+    return {
+        "encoder.weight": (channels, fixed(config.observation[0]), kernel),
+        "encoder.bias": (channels,),
+        "drive.weight": (gates, channels, kernel),
+        "drive.bias": (gates,),
+        "recurrent.weight": (gates, pair, kernel),
+        "pool.mix": (fixed(3), channels),
+        "taps.weight": (kernel, gates, channels),
+        "linear.weight": (hidden, pair),
+        "linear.bias": (hidden,),
+        "policy.weight": (actions, hidden),
+        "policy.bias": (actions,),
+        "value.weight": (hidden,),
+        "value.bias": (fixed(1),),
+    }
+
+
+class PooledLinear(nn.Module):
+    """The DRC's dense layer with the same weights on every square."""
+
+    scale: Tensor
+
+    def __init__(self, net: DRC) -> None:
+        super().__init__()
+        channels, (_, rows, columns) = net.config.channels, net.config.observation
+        self.squares = rows * columns
+        self.linear = nn.Linear(2 * channels, net.config.hidden)
+        # The encoding is averaged. h is nearly summed, so that one square can decide the action.
+        scale = torch.tensor([1 / self.squares, 0.25]).repeat_interleave(channels)
+        self.register_buffer("scale", scale, persistent=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        hidden: Tensor = self.linear(features.unflatten(1, (-1, self.squares)).sum(2) * self.scale)
+        return hidden
+
+    def dense_weight(self) -> Tensor:
+        """The weight of the `nn.Linear` that computes the same."""
+        return (self.linear.weight * self.scale).repeat_interleave(self.squares, 1)
+
+
+class TiedWeights:
+    """Ties a DRC whose last four actions are up, down, left and right. Replaces its dense layer."""
+
+    def __init__(self, net: DRC) -> None:
+        self.net = net
+        self.head = net.hidden = PooledLinear(net)
+        images = [_permutations(net, *symmetry) for symmetry in _SYMMETRIES]
+        self._orbits: list[tuple[Tensor, Tensor, Tensor]] = []
+        for name, weight in net.named_parameters():
+            key = ".".join(name.split(".")[-2:])
+            orbit = torch.tensor(np.min([reduce(_product, image[key]) for image in images], 0))
+            self._orbits.append((weight, orbit, orbit.bincount()[orbit]))
+            weight.data.copy_(weight.data.flatten()[orbit].view(weight.shape))
+
+    @torch.no_grad()
+    def project(self, *, gradients: bool) -> None:
+        """Averages each set of tied weights, or their gradients, in place."""
+        for weight, orbit, size in self._orbits:
+            tensor = weight.grad if gradients else weight
+            assert tensor is not None
+            total = tensor.new_zeros(len(orbit)).index_add_(0, orbit, tensor.flatten())
+            tensor.copy_((total[orbit] / size).view(tensor.shape))
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """The weights of an ordinary DRC that computes the same."""
+        weights = {k: v for k, v in self.net.state_dict().items() if not k.startswith("hidden.")}
+        bias = self.head.linear.bias
+        return weights | {"hidden.weight": self.head.dense_weight(), "hidden.bias": bias}
