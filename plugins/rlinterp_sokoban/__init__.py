@@ -1,0 +1,1 @@
+"""Sokoban, its DRC agents and their planning concepts, as an rlinterp plugin."""

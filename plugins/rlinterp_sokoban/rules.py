@@ -45,8 +45,10 @@ NEIGHBOUR = np.array(
 def move(board: Boards, action: int) -> int:
     """Play one action in place. Returns the change in the number of boxes on targets."""
     here = 0
-    while not IS_AGENT[board[here]]:
+    while here < SQUARES and not IS_AGENT[board[here]]:
         here += 1
+    if here == SQUARES:  # plans can be studied on a board without an agent
+        return 0
     ahead = NEIGHBOUR[here, action]
     if action == NOOP or ahead < 0 or board[ahead] == WALL:
         return 0
@@ -76,11 +78,9 @@ def play(boards: Boards, actions: NDArray[np.int64]) -> tuple[NDArray[np.int64],
     return changes, solved
 
 
-def rewards(
-    changes: NDArray[np.int64], solved: NDArray[np.bool_], step_cost: float = 0.01
-) -> NDArray[np.float64]:
+def rewards(changes: NDArray[np.int64], solved: NDArray[np.bool_]) -> NDArray[np.float64]:
     """The rewards for what `play` returned."""
-    return changes + 10.0 * solved - step_cost
+    return changes + 10.0 * solved - 0.01
 
 
 def format_board(board: Boards) -> str:

@@ -13,8 +13,10 @@ import numpy as np
 import torch
 
 from rlinterp import storage
+from rlinterp.errors import UnknownNameError, require_count
 from rlinterp.progress import progress
 from rlinterp.zoo.drc import DRC, ConvLSTMCell, DRCConfig
+from rlinterp.zoo.drc_formats import save_drc
 from rlinterp.zoo.optimizer import MuonAdam
 from rlinterp.zoo.symmetry import TiedWeights
 from rlinterp_sokoban.levels import Levels, LevelSource
@@ -22,7 +24,6 @@ from rlinterp_sokoban.rules import SIZE, Boards
 from rlinterp_sokoban.training.arena import Arena
 from rlinterp_sokoban.training.objectives import ActorCritic, Imitation
 
-WEIGHTS_KIND = "DRC weights"
 _STATE_KIND = "a Sokoban training state"
 _SAVE_SECONDS = 60
 _COMPILE_FROM_STEPS = 50_000
@@ -44,6 +45,11 @@ class Settings:
     rl_unroll: int = 20
     snapshot_every: int = 250_000
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if not name.endswith(("rate", "decay")):
+                require_count(name, value, 2**62, least=int(name not in ("steps", "rl_steps", "seed")))
 
     def rate_at(self, step: int) -> float:
         """Each phase warms up, holds for its first quarter, then falls linearly to zero."""
@@ -88,9 +94,7 @@ class _Run:
         return {"step": self.step, "seconds": self.seconds, "settings": asdict(self.settings)}
 
     def export(self, name: str) -> Path:
-        weights = {key: value.half() for key, value in self.tied.state_dict().items()}
-        meta = {"config": asdict(self.net.config), "training": self._meta()}
-        storage.write(self.folder / name, WEIGHTS_KIND, weights, meta)
+        save_drc(self.folder / name, self.net.config, self.tied.state_dict(), self._meta())
         return self.folder / name
 
     def save(self, losses: dict[str, float]) -> None:
@@ -134,6 +138,8 @@ def train(folder: Path, levels: Sequence[LevelSource] = (), **options: Any) -> P
     Each source in ``levels`` gives an equal share of the episodes; with none, levels are
     generated. ``options`` are the fields of `Settings`.
     """
+    for name in options.keys() - asdict(Settings()).keys():
+        raise UnknownNameError("training setting", name, asdict(Settings()))
     settings = Settings(**options)
     sources = [Levels(source) for source in levels or [None]]
     with torch.random.fork_rng(devices=[]):

@@ -1,0 +1,1 @@
+"""Agents: an unmodified network, how to step it, and its environment."""

@@ -1,0 +1,127 @@
+"""Networks that keep their memory on ``self``: the toolkit takes it over, step by step."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from rlinterp import trees
+from rlinterp.agents.trial import InitialState, Trial, same
+from rlinterp.hooks.attributes import attributes, locate, restored
+
+_RESETS = ("reset_state", "reset_memory", "reset_hidden", "reset_hidden_state", "init_hidden", "reset")
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    return trees.map_tensors(lambda _, leaf: leaf.detach().clone(), value)
+
+
+def _data(net: nn.Module) -> dict[str, Any]:
+    """Copies of the attributes that could hold a memory."""
+    kinds = (Tensor, np.ndarray, int, float, type(None))
+    return {
+        name: _copy(value)
+        for name, value in attributes(net).items()
+        if all(isinstance(leaf, kinds) for leaf in trees.leaves(value).values())
+    }
+
+
+def _assign(net: nn.Module, values: dict[str, Any]) -> None:
+    for name, value in values.items():
+        setattr(*locate(net, name), _copy(value))
+
+
+def _differ(a: Any, b: Any) -> bool:
+    if trees.tensors(a) or trees.tensors(b):
+        return not same(a, b)
+    return repr(a) != repr(b)
+
+
+def _reset(net: nn.Module, batch: int) -> bool:
+    """Calls the network's own reset method, or those of its parts. False if there is none."""
+    for name in _RESETS:
+        if inspect.ismethod(method := getattr(net, name, None)):
+            method(*[batch][: len(inspect.signature(method).parameters)])
+            return True
+    return any([_reset(child, batch) for child in net.children()])  # noqa: C419
+
+
+def find_memory(trial: Trial, initial_state: InitialState) -> list[str]:
+    """The attributes that a step changes and the next step reads. Mere caches are left out."""
+    net = trial.stepper.net
+    with trial.borrowed():
+        # Working on copies keeps in-place updates away from the user's tensors.
+        _assign(net, {k: v for k, v in _data(net).items() if trees.tensors(v)})
+        _reset(net, 1)
+        before, start = _data(net), initial_state(net, 1)
+        state = trial.step(1, 1, start)[1]
+        after = _data(net)
+        changed = {name: value for name, value in after.items() if _differ(before.get(name), value)}
+
+        def outcome(values: dict[str, Any]) -> Any:
+            _assign(net, values)
+            return trial.step(2, 1, state), {name: _data(net).get(name) for name in changed}
+
+        def disturbed(name: str) -> Any:
+            value = after[name]
+            return trees.map_tensors(lambda _, x: x + 1, value) if trees.tensors(value) else before.get(name)
+
+        # A cue stored on an earlier step does not change on this one, so tensors that were
+        # assigned anew count as changed too.
+        held = attributes(net)
+        trial.step(2, 1, state)
+        for name, value in attributes(net).items():
+            if name in after and trees.tensors(value) and value is not held.get(name):
+                changed.setdefault(name, after[name])
+        usual = outcome(changed)
+        memory = [name for name in changed if not same(usual, outcome(changed | {name: disturbed(name)}))]
+    for name in memory:
+        if not trees.tensors(after[name]):
+            raise ValueError(
+                f"The network remembers self.{name}, a {type(after[name]).__name__}, between steps. "
+                "A memory must be tensors with a batch axis."
+            )
+    return memory
+
+
+def take_over(
+    net: nn.Module, names: list[str], step: Callable[..., Any], initial_state: InitialState
+) -> tuple[Callable[..., Any], InitialState]:
+    """A step and an initial state that carry these attributes as part of the state."""
+    template = {name: attributes(net).get(name) for name in names}
+
+    def widen(leaf: Tensor, batch: int) -> Tensor:
+        """Repeats a state for one episode: (1, units), (layers, 1, units) or (units,)."""
+        leaf = leaf[None] if leaf.ndim == 1 else leaf
+        axis = int(leaf.ndim == 3 and leaf.shape[1] == 1)
+        return leaf.repeat_interleave(batch, axis) if leaf.shape[axis] == 1 else leaf
+
+    def start(net: nn.Module, batch: int) -> Any:
+        with restored(net):
+            _assign(net, template)
+            has_reset = _reset(net, 1)
+            alone = _data(net)
+            _reset(net, batch)
+            own = {name: _data(net).get(name) for name in names}
+        for name, value in own.items():
+            if not has_reset and any(leaf.any() for leaf in trees.tensors(value).values()):
+                raise ValueError(
+                    f"self.{name} holds a memory from earlier use, and the network has no way to "
+                    "clear it. Give it a reset_state(batch) method, or set it to None first."
+                )
+            shapes = [[x.shape for x in trees.tensors(v).values()] for v in (value, alone.get(name))]
+            if shapes[0] == shapes[1]:
+                own[name] = trees.map_tensors(lambda _, leaf: widen(leaf, batch), value)
+        return own | {"passed": initial_state(net, batch)}
+
+    def carrying(net: nn.Module, observation: Any, state: Any, **extras: Tensor) -> Any:
+        for name in names:
+            setattr(*locate(net, name), trees.clone(state[name]))
+        policy, rest = step(net, observation, state["passed"], **extras)
+        return policy, {name: getattr(*locate(net, name)) for name in names} | {"passed": rest}
+
+    return carrying, start

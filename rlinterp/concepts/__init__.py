@@ -1,0 +1,1 @@
+"""Concepts: functions that label the rows of an episode."""

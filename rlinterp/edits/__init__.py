@@ -1,0 +1,1 @@
+"""Edits: changes to a site, with where and when they apply."""

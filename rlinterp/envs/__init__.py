@@ -1,0 +1,1 @@
+"""Making environments, and stepping every kind of them through one interface."""

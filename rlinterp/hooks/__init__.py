@@ -1,0 +1,1 @@
+"""Sites, and the one mechanism that reads and changes them. Knows nothing of environments."""

@@ -1,0 +1,68 @@
+"""Intervals that resample whole episodes, since the steps of one are not independent."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtr, stdtrit
+
+DRAWS = 1000
+#: More groups than this are pooled into as many blocks, which resample alike and keep it quick.
+MAX_BLOCKS = 1000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its bootstrap draws. Those from one `Resampler` subtract draw by draw."""
+
+    #: The value first, then the draws, along axis 0.
+    draws: NDArray[np.float64]
+    groups: int
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.draws - other.draws, self.groups)
+
+    def __getitem__(self, index: Any) -> "Estimate":
+        return Estimate(self.draws[:, index], self.groups)
+
+    @property
+    def value(self) -> float:
+        return float(self.draws[0])
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """95%: percentiles, widened as Student's t is where there are few groups."""
+        free = max(self.groups - 1, 1)
+        tail = float(ndtr(math.sqrt((free + 1) / free) * stdtrit(free, 0.025)))
+        with warnings.catch_warnings(action="ignore"):  # undefined stays undefined
+            low, high = np.nanquantile(self.draws[1:], [tail, 1 - tail])
+        return min(float(low), self.value), max(float(high), self.value)
+
+    def columns(self, name: str = "score") -> dict[str, float]:
+        low, high = self.interval
+        return {name: self.value, "low": low, "high": high}
+
+
+class Resampler:
+    """Resamples the groups of some items; ``groups`` has a number for each item."""
+
+    def __init__(self, groups: ArrayLike, seed: int = 0) -> None:
+        self.block = np.unique(groups, return_inverse=True)[1] % MAX_BLOCKS
+        self.blocks = int(self.block.max()) + 1
+        draws = np.random.default_rng(seed).multinomial(self.blocks, [1 / self.blocks] * self.blocks, DRAWS)
+        self._weights = np.vstack([np.ones(self.blocks), draws])
+
+    def totals(self, per_block: NDArray[Any]) -> NDArray[np.float64]:
+        """(blocks, ...) sums as (1 + draws, ...) totals."""
+        return np.tensordot(self._weights, per_block, 1)
+
+    def ratio(self, above: ArrayLike, below: ArrayLike) -> Estimate:
+        """The sum of one value per item over the sum of another; zero where both are."""
+        top, bottom = (self.totals(np.bincount(self.block, np.asarray(x, float))) for x in (above, below))
+        return Estimate(np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0), self.blocks)
+
+    def mean(self, values: ArrayLike) -> Estimate:
+        return self.ratio(values, np.ones(len(self.block)))

@@ -1,0 +1,1 @@
+"""Probes: what can be read from a site, beside what the controls read."""

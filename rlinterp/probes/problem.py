@@ -1,0 +1,155 @@
+"""One concept on one set of episodes: the rows, the split and the resampling that all fits share."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlinterp.agents.agent import Agent
+from rlinterp.concepts.concept import ConceptLike, as_concept
+from rlinterp.errors import UnknownNameError
+from rlinterp.intervals import Resampler
+from rlinterp.probes import metrics
+from rlinterp.probes.base import Probe
+from rlinterp.probes.decoder import Arrays, Decoder
+from rlinterp.probes.linear import LinearProbe
+from rlinterp.probes.mlp import MLPProbe
+from rlinterp.probes.splits import VALIDATION, split_episodes
+from rlinterp.hooks.sites import find_call
+from rlinterp.rollout.collecting import Sites, collect, with_labels, with_sites
+from rlinterp.rollout.episodes import Episodes
+
+_MODELS: dict[str, type[Probe]] = {"linear": LinearProbe, "mlp": MLPProbe}
+#: Tried on validation data where there are many features for the number of episodes.
+_PENALTIES = (1.0, 100.0, 10_000.0)
+
+
+def default_sites(agent: Agent) -> list[str]:
+    """The state leaves; for an agent without memory, the outputs of its innermost modules."""
+    modules = agent.anatomy.modules
+    inner = [s for s in agent.sites if s in modules and not any(modules[s].children())]
+    return agent.state_sites or inner
+
+
+def gather(
+    subject: Agent | Episodes, concept: ConceptLike, sites: Sites, episodes: Any, **options: Any
+) -> tuple[Episodes, str, dict[str, str]]:
+    """Episodes with labels and activations, the labels' name, and each site's recorded key."""
+    if isinstance(subject, Episodes) and (sites is None and subject.sites or subject.agent is None):
+        if sites is None and not subject.sites:
+            raise ValueError("These episodes hold no activations: use rlinterp.replay(agent, episodes).")
+        names = subject.sites if sites is None else [sites] if isinstance(sites, str) else list(sites)
+        return *with_labels(subject, concept), {n: find_call(n, subject.activations) for n in names}
+    agent = subject if isinstance(subject, Agent) else subject.agent
+    if not isinstance(agent, Agent):
+        raise TypeError(f"Expected an Agent or Episodes, not {type(subject).__name__}: see rlinterp.wrap.")
+    names = default_sites(agent) if sites is None else agent.anatomy.select(sites)
+    if not names:
+        raise ValueError("There is no site to probe: name some from agent.sites.")
+    keys = {name: agent.anatomy.last_call(name) for name in names}
+    if isinstance(subject, Episodes):
+        return *with_labels(with_sites(subject, list(keys.values())), concept), keys
+    labeler = as_concept(concept, agent.concepts)
+    played = collect(agent, episodes, sites=keys.values(), concepts=[labeler], **options)
+    return played, labeler.name, keys
+
+
+def finite(episodes: Episodes, key: str) -> NDArray[Any]:
+    """A site's activations, refused if any is NaN or infinite."""
+    array = episodes[key]
+    if array.dtype.kind == "f" and not np.isfinite([array.min(), array.max()]).all():
+        row = np.argmin(np.isfinite(array).reshape(len(array), -1).all(1))
+        raise ValueError(
+            f"{key} has NaN or infinity, first at step {episodes.step_of_row[row]} of episode "
+            f"{episodes.episode_of_row[row]}."
+        )
+    return array
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A decoder for each fold, and their score on the validation episodes."""
+
+    decoders: list[Decoder]
+    validation: float
+
+
+class Problem:
+    def __init__(
+        self, episodes: Episodes, name: str, seed: int = 0, size: int = 1, model: str | Probe = "linear"
+    ) -> None:
+        if size < 1 or size % 2 == 0:
+            raise ValueError(f"size must be odd and positive, not {size}.")
+        if isinstance(model, str) and model not in _MODELS:
+            raise UnknownNameError("probe model", model, _MODELS)
+        self.episodes, self.labels, self.size = episodes, episodes.labels[name], size
+        labels = self.labels
+        self.samples, self.targets = np.flatnonzero(labels.known), labels.values[labels.known]
+        if not len(self.samples):
+            raise ValueError(f"The concept {name!r} labelled no row.")
+        if (self.targets == self.targets[0]).all():
+            only = self.targets[0] if labels.classes is None else labels.classes[self.targets[0]]
+            raise ValueError(f"The concept {name!r} has a single class or value, {only}: nothing to probe.")
+        self.classes = None if labels.classes is None else len(labels.classes)
+        self.metric = "r2" if labels.classes is None else "macro_f1"
+        self.split = split_episodes(episodes, labels, seed)
+        self.rows = self.samples // math.prod(labels.grid or ())
+        self.owner = episodes.episode_of_row[self.rows]
+        self.role, group = self.split.role[self.owner], self.split.group[self.owner]
+        self.validation, self.test = np.flatnonzero(self.role == VALIDATION), np.flatnonzero(self.role >= 0)
+        self._validator = Resampler(np.zeros(len(self.validation)))
+        self.resampler = Resampler(group[self.test], seed)
+        self._tune = isinstance(model, str)
+        template = _MODELS[model]() if isinstance(model, str) else model
+        self._model = replace(template, task="regression" if self.classes is None else "classification")
+
+    def training(self, fold: int = 0) -> NDArray[np.int64]:
+        return np.flatnonzero((self.role != VALIDATION) & (self.role != fold))
+
+    def _validate(self, decoders: Iterable[Decoder], arrays: Arrays, targets: NDArray[Any]) -> float:
+        truth, scores = targets[self.validation], []
+        for decoder in decoders:
+            guess = decoder.predict(arrays, self.samples[self.validation])
+            value = metrics.score(truth, guess, self.classes, self._validator).overall.value
+            # R² is undefined if the few validation episodes share one value; the error still ranks.
+            scores.append(-float(np.mean((truth - guess) ** 2)) if math.isnan(value) else value)
+        return float(np.mean(scores))
+
+    def fit(self, arrays: Arrays, targets: NDArray[Any] | None = None) -> Fit:
+        y = self.targets if targets is None else targets
+        blank = Decoder.for_arrays(arrays, self.labels.grid, self.size)
+
+        def fitted(fold: int, penalty: float) -> Decoder:
+            train = self.training(fold)
+            return blank.fitted(arrays, self.samples[train], y[train], replace(self._model, penalty=penalty))
+
+        wide = self._tune and not blank.is_local and 4 * blank.width(arrays) > self.split.group.max()
+        tried = {p: fitted(0, p) for p in (_PENALTIES if wide else [self._model.penalty])}
+        scores = {p: self._validate([decoder], arrays, y) for p, decoder in tried.items()}
+        penalty = max(scores, key=lambda p: scores[p])
+        decoders = [tried[penalty], *(fitted(fold, penalty) for fold in self.split.folds[1:])]
+        return Fit(decoders, self._validate(decoders, arrays, y) if decoders[1:] else scores[penalty])
+
+    def predict(self, fit: Fit, arrays: Arrays) -> NDArray[Any]:
+        """A guess for each test sample, from the decoder that did not train on it."""
+        guess = np.zeros_like(self.targets[self.test])
+        for fold, decoder in enumerate(fit.decoders):
+            own = np.flatnonzero(self.role[self.test] == fold)
+            guess[own] = decoder.predict(arrays, self.samples[self.test[own]])
+        return guess
+
+    def score(self, guess: NDArray[Any], targets: NDArray[Any] | None = None, among: Any = slice(None)) -> metrics.Score:
+        truth = (self.targets if targets is None else targets)[self.test]
+        return metrics.score(truth, guess, self.classes, self.resampler, among)
+
+    def evaluate(self, arrays: Arrays, targets: NDArray[Any] | None = None) -> tuple[Fit, metrics.Score]:
+        fit = self.fit(arrays, targets)
+        return fit, self.score(self.predict(fit, arrays), targets)
+
+    def best(self, keys: Sequence[str]) -> tuple[str, Fit]:
+        """The recorded site that scores highest on validation data."""
+        fits = {key: self.fit([finite(self.episodes, key)]) for key in keys}
+        return max(fits.items(), key=lambda item: item[1].validation)

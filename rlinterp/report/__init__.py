@@ -1,0 +1,1 @@
+"""How results print, plot and save."""

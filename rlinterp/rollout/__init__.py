@@ -1,0 +1,1 @@
+"""The one rollout loop, and the Episodes that it makes."""

@@ -1,0 +1,167 @@
+"""`collect` and `replay`: the two ways to run an agent over whole episodes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rlinterp import trees
+from rlinterp.agents.agent import Agent
+from rlinterp.concepts.concept import ConceptLike, as_concept
+from rlinterp.edits.edit import Edits
+from rlinterp.edits.editor import Editor
+from rlinterp.errors import require_count
+from rlinterp.hooks.dispatch import on_a_copy
+from rlinterp.hooks.sites import Hook
+from rlinterp.rollout.drivers import ReplayDriver, live_driver
+from rlinterp.rollout.episodes import Episodes, Ints
+from rlinterp.rollout.loop import Plan, run
+from rlinterp.rollout.recorder import label_episodes
+
+MAX_EPISODES = 1_000_000
+
+Sites = str | Iterable[str] | None
+
+
+def episode_seeds(episodes: int | Sequence[int] | Ints, seed: int) -> Ints:
+    """Consecutive seeds, from a start that puts different values of ``seed`` far apart.
+
+    Being consecutive, n episodes visit each of n levels once. Seed 0 gives 0, 1, 2, ...
+    """
+    if isinstance(episodes, Sequence | np.ndarray):
+        require_count("The number of episode seeds", len(episodes), MAX_EPISODES)
+        return np.array(episodes, np.int64)
+    require_count("episodes", episodes, MAX_EPISODES)
+    require_count("seed", seed, 2**63 - 1, least=0)
+    return (int(seed) * 1_327_217_885 % 2**31 + np.arange(episodes)) % 2**31  # 2**31 / golden ratio
+
+
+def _plan(
+    agent: Agent,
+    seeds: Ints,
+    sites: Sites,
+    concepts: Iterable[ConceptLike],
+    edits: Edits,
+    hooks: Iterable[tuple[str, Hook]],
+    batch_size: int,
+) -> tuple[Plan, Editor]:
+    require_count("batch_size", batch_size, MAX_EPISODES)
+    labelers = [as_concept(concept, agent.concepts) for concept in concepts]
+    if len({concept.name for concept in labelers}) < len(labelers):
+        raise ValueError("Two concepts share a name: set one with rlinterp.concept(f, name=...).")
+    serial = any(member.noise and member.noise.serial for member in (agent, *agent.team.values()))
+    editor = Editor(agent, edits, len(seeds))
+    writers = [(site, on_a_copy(hook)) for site, hook in hooks] + editor.hooks
+    names = agent.state_sites if sites is None else agent.anatomy.select(sites)
+    return Plan(seeds, 1 if serial else min(batch_size, len(seeds)), names, labelers, writers), editor
+
+
+def collect(
+    agent: Agent,
+    episodes: int | Sequence[int] | Ints = 100,
+    *,
+    sites: Sites = None,
+    concepts: Iterable[ConceptLike] = (),
+    seed: int = 0,
+    edits: Edits = (),
+    hooks: Sequence[tuple[str, Hook]] = (),
+    force: Sequence[Any] | Callable[[int], Sequence[Any]] | None = None,
+    memoryless: bool = False,
+    max_steps: int | None = None,
+    batch_size: int = 64,
+) -> Episodes:
+    """Plays whole episodes live. Each depends on its own seed, and not on the batch.
+
+    Args:
+        episodes: How many, or the environment seed of each.
+        sites: Names or globs to record; by default the state leaves. Every call is kept.
+        concepts: Labelers or their names. Their labels are kept in ``Episodes.labels``.
+        edits: Edits for all episodes, or a list of edits for each.
+        hooks: ``(site, hook)`` pairs. They run before the edits.
+        force: Actions that replace the agent's on its first steps (None leaves a step free), or a
+            function from the episode's index to such a list. No-ops make thinking steps.
+        memoryless: Start every step from the initial state.
+        max_steps: Cut episodes off here. By default at 10,000, with a warning.
+    """
+    seeds = episode_seeds(episodes, seed)
+    if max_steps is not None:
+        require_count("max_steps", max_steps, 2**62)
+    plan, editor = _plan(agent, seeds, sites, concepts, edits, hooks, batch_size)
+    script = force if force is None or callable(force) else lambda _: force
+    plan = replace(plan, force=script, memoryless=memoryless, max_steps=max_steps)
+    needs_env = editor.needs_env or any(concept.of == "env" for concept in plan.concepts)
+    result = run(agent, live_driver(agent.world, plan.capacity, needs_env), plan)
+    editor.check_fired()
+    same = {"edits": edits, "hooks": hooks, "force": force, "memoryless": memoryless}
+    rerun = partial(collect, agent, seeds, max_steps=max_steps, batch_size=batch_size, **same)  # type: ignore[arg-type]
+    return replace(result, agent=agent, rerun=rerun)
+
+
+def replay(
+    agent: Agent,
+    episodes: Episodes,
+    *,
+    sites: Sites = None,
+    edits: Edits = (),
+    hooks: Sequence[tuple[str, Hook]] = (),
+    memoryless: bool = False,
+    batch_size: int = 64,
+) -> Episodes:
+    """Feeds recorded episodes through an agent, for its activations and policy on the same rows.
+
+    The recorded actions and rewards stand whatever the agent would have done, so this shows what
+    it computes and never how it behaves.
+    """
+    plan, editor = _plan(agent, episodes.seeds, sites, (), edits, hooks, batch_size)
+    plan = replace(plan, mode="replayed", memoryless=memoryless, max_steps=2**62)
+    fed = run(agent, ReplayDriver(episodes, agent.world.player, plan.capacity), plan)
+    editor.check_fired()
+
+    def rerun(sites: Sites, concepts: Sequence[ConceptLike]) -> Episodes:
+        labelled = episodes
+        for concept in concepts:
+            labelled, _ = with_labels(labelled, concept)
+        return replay(agent, labelled, sites=sites, edits=edits, hooks=hooks, memoryless=memoryless)
+
+    kept = {"activations": fed.activations, "policy": fed.policy, "mode": fed.mode}
+    return replace(episodes, agent=agent, rerun=rerun, **kept)  # type: ignore[arg-type]
+
+
+def _again(episodes: Episodes, missing: str, **wanted: Any) -> Episodes:
+    """The same episodes from their seeds. A copy of an environment cannot be trusted to be one."""
+    if episodes.rerun is None:
+        raise ValueError(
+            f"These episodes hold no {missing}, and cannot be run again to get it. Record it when "
+            "collecting, or for sites use rlinterp.replay(agent, episodes, sites=...)."
+        )
+    again = episodes.rerun(**wanted)
+    old, new = (trees.leaves((e.lengths, e.observations)).values() for e in (episodes, again))
+    if not all(a.shape == b.shape and ((a == b) | (a != a)).all() for a, b in zip(old, new, strict=True)):
+        raise ValueError(
+            f"Getting {missing} meant running the episodes again, and the same seeds gave other "
+            "observations. Make reset(seed=) fix all chance, or record it when collecting."
+        )
+    return again
+
+
+def with_labels(episodes: Episodes, concept: ConceptLike) -> tuple[Episodes, str]:
+    """The episodes with a concept's labels among their own, and the name of those labels."""
+    if isinstance(concept, str) and concept in episodes.labels:
+        return episodes, concept
+    labeler = as_concept(concept, episodes.agent.concepts if episodes.agent else episodes.labels)
+    if labeler.of == "episode":
+        labels = label_episodes(episodes, labeler)
+    else:
+        missing = f"labels of {labeler.name!r}"
+        labels = _again(episodes, missing, sites=[], concepts=[labeler]).labels[labeler.name]
+    return replace(episodes, labels=episodes.labels | {labeler.name: labels}), labeler.name
+
+
+def with_sites(episodes: Episodes, keys: Sequence[str]) -> Episodes:
+    """The episodes with these exact calls among their activations."""
+    if not (missing := [key for key in keys if key not in episodes.activations]):
+        return episodes
+    again = _again(episodes, f"activations of {missing[0]}", sites=missing, concepts=[])
+    return replace(episodes, activations=episodes.activations | again.activations)
