@@ -11,7 +11,8 @@ _HOMES = {
     "agents.agent": ["Agent"],
     "agents.wrapping": ["wrap"],
     "causal.attribution": ["attribute"],
-    "causal.directions": ["Direction", "direction"],
+    "causal.directions": ["Direction"],
+    "causal.finding": ["direction"],
     "causal.learning": ["learn_direction"],
     "causal.patching": ["patch"],
     "causal.steering": ["steer"],
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
     from rlinterp.agents.wrapping import wrap as wrap
     from rlinterp.causal.attribution import attribute as attribute
     from rlinterp.causal.directions import Direction as Direction
-    from rlinterp.causal.directions import direction as direction
+    from rlinterp.causal.finding import direction as direction
     from rlinterp.causal.learning import learn_direction as learn_direction
     from rlinterp.causal.patching import patch as patch
     from rlinterp.causal.steering import steer as steer

@@ -99,13 +99,18 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Play episodes, and print the mean return and the success rate."""
-    played = rlinterp.collect(_load(agent, checkpoint=checkpoint, levels=levels), episodes, sites=[], seed=seed)
+    played = rlinterp.collect(
+        _load(agent, checkpoint=checkpoint, levels=levels), episodes, sites=[], seed=seed
+    )
     success = None if played.successes is None else float(played.successes.mean())
     mean = float(played.returns.mean())
     if as_json:
         print(json.dumps({"episodes": len(played), "return": mean, "success": success}))
     else:
-        print(f"{len(played)} episodes: return {mean:.3f}" + ("" if success is None else f", success {success:.1%}"))
+        print(
+            f"{len(played)} episodes: return {mean:.3f}"
+            + ("" if success is None else f", success {success:.1%}")
+        )
 
 
 @app.command()
@@ -117,8 +122,12 @@ def probe(
     checkpoint: Checkpoint = None,
     sites: SiteNames = None,
     size: Annotated[int, typer.Option(help="The side of a per-square probe's window.")] = 1,
-    mlp: Annotated[bool, typer.Option("--mlp", help="Fit a small MLP, not a linear probe.")] = False,
-    boards: Annotated[Path | None, typer.Option(help="Draw the decoded labels to this picture.")] = None,
+    mlp: Annotated[
+        bool, typer.Option("--mlp", help="Fit a small MLP, not a linear probe.")
+    ] = False,
+    boards: Annotated[
+        Path | None, typer.Option(help="Draw the decoded labels to this picture.")
+    ] = None,
     seed: Seed = 0,
     save: Save = None,
     as_json: Json = False,
@@ -131,7 +140,13 @@ def probe(
         check_suffix(boards, PICTURES)
     loaded = _load(agent, checkpoint=checkpoint, levels=levels)
     result = rlinterp.probe(
-        loaded, concept, sites=sites or None, episodes=episodes, seed=seed, size=size, model="mlp" if mlp else "linear"
+        loaded,
+        concept,
+        sites=sites or None,
+        episodes=episodes,
+        seed=seed,
+        size=size,
+        model="mlp" if mlp else "linear",
     )
     _show(result, as_json, save)
     if boards:
@@ -153,7 +168,11 @@ def investigate(
     """Say whether a concept is represented, when it forms and whether it is used."""
     _check_paths(save)
     loaded = _load(agent, checkpoint=checkpoint, levels=levels)
-    _show(rlinterp.investigate(loaded, concept, sites=sites or None, episodes=episodes, seed=seed), as_json, save)
+    _show(
+        rlinterp.investigate(loaded, concept, sites=sites or None, episodes=episodes, seed=seed),
+        as_json,
+        save,
+    )
 
 
 @app.command()
@@ -169,7 +188,11 @@ def study(
     """Rerun a paper's experiments, and set each figure beside the published one."""
     _check_paths(save)
     run = registry().find("studies", name).load()
-    _show(run(full=full, **_given(run, name, data=data, checkpoint=checkpoint, parts=part or None)), as_json, save)
+    _show(
+        run(full=full, **_given(run, name, data=data, checkpoint=checkpoint, parts=part or None)),
+        as_json,
+        save,
+    )
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -183,10 +206,14 @@ def _setting(text: str) -> tuple[str, Any]:
 @app.command()
 def train(
     agent: AgentName,
-    out: Annotated[Path | None, typer.Option(help="The run's folder; by default runs/AGENT.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The run's folder; by default runs/AGENT.")
+    ] = None,
     steps: Annotated[int | None, typer.Option(help="Environment steps in all.")] = None,
     levels: Annotated[list[str] | None, typer.Option(help="Training levels; may repeat.")] = None,
-    settings: Annotated[list[str] | None, typer.Option("--set", help="NAME=VALUE; may repeat.")] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", help="NAME=VALUE; may repeat.")
+    ] = None,
 ) -> None:
     """Train an agent. Run it again with the same folder to resume."""
     entry = registry().find("agents", agent)
@@ -213,7 +240,9 @@ def new_plugin(
     from rlinterp.scaffold import write_plugin
 
     folder = write_plugin(name, into)
-    print(f"Wrote {folder}. Try it:\n  pip install -e {folder.resolve()}\n  rlinterp probe {name} cue")
+    print(
+        f"Wrote {folder}. Try it:\n  pip install -e {folder.resolve()}\n  rlinterp probe {name} cue"
+    )
 
 
 def main() -> None:

@@ -52,8 +52,8 @@ def _encode(value: Any, tensors: dict[str, Tensor]) -> Any:
         array = isinstance(value, np.ndarray)
         tensors[key := str(len(tensors))] = torch.tensor(value.copy()) if array else value
         return {"array" if array else "tensor": key}
-    if isinstance(value, list | tuple):
-        return each(value) if isinstance(value, list) else {"tuple": each(value)}
+    if isinstance(value, list | tuple | set):
+        return {"tuple": each(value)} if isinstance(value, tuple) else each(value)
     if isinstance(value, range):
         return {"range": [value.start, value.stop, value.step]}
     if isinstance(value, Mapping):

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr, stdtrit
 
+#: Smaller differences do not count, however sure they are.
+MARGIN = 0.03
 DRAWS = 1000
 #: More groups than this are pooled into as many blocks, which resample alike and keep it quick.
 MAX_BLOCKS = 1000
@@ -41,9 +43,14 @@ class Estimate:
             low, high = np.nanquantile(self.draws[1:], [tail, 1 - tail])
         return min(float(low), self.value), max(float(high), self.value)
 
-    def columns(self, name: str = "score") -> dict[str, float]:
+    def clearly_above(self, other: "Estimate") -> bool:
+        """The paired difference exceeds `MARGIN`, and its whole interval is above zero."""
+        difference = self - other
+        return difference.value > MARGIN and difference.interval[0] > 0
+
+    def columns(self, name: str = "score", prefix: str = "") -> dict[str, float]:
         low, high = self.interval
-        return {name: self.value, "low": low, "high": high}
+        return {name: self.value, f"{prefix}low": low, f"{prefix}high": high}
 
 
 class Resampler:
@@ -52,7 +59,9 @@ class Resampler:
     def __init__(self, groups: ArrayLike, seed: int = 0) -> None:
         self.block = np.unique(groups, return_inverse=True)[1] % MAX_BLOCKS
         self.blocks = int(self.block.max()) + 1
-        draws = np.random.default_rng(seed).multinomial(self.blocks, [1 / self.blocks] * self.blocks, DRAWS)
+        draws = np.random.default_rng(seed).multinomial(
+            self.blocks, [1 / self.blocks] * self.blocks, DRAWS
+        )
         self._weights = np.vstack([np.ones(self.blocks), draws])
 
     def totals(self, per_block: NDArray[Any]) -> NDArray[np.float64]:
@@ -61,8 +70,12 @@ class Resampler:
 
     def ratio(self, above: ArrayLike, below: ArrayLike) -> Estimate:
         """The sum of one value per item over the sum of another; zero where both are."""
-        top, bottom = (self.totals(np.bincount(self.block, np.asarray(x, float))) for x in (above, below))
-        return Estimate(np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0), self.blocks)
+        top, bottom = (
+            self.totals(np.bincount(self.block, np.asarray(x, float))) for x in (above, below)
+        )
+        return Estimate(
+            np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0), self.blocks
+        )
 
     def mean(self, values: ArrayLike) -> Estimate:
         return self.ratio(values, np.ones(len(self.block)))

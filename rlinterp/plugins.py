@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 hookimpl = pluggy.HookimplMarker("rlinterp")
 _hookspec = pluggy.HookspecMarker("rlinterp")
 
-_ADAPTERS = [f"rlinterp.agents.adapters.{name}" for name in ("cleanrl", "torch_ac", "torchrl", "sb3")]
+_ADAPTERS = [
+    f"rlinterp.agents.adapters.{name}" for name in ("cleanrl", "torch_ac", "torchrl", "sb3")
+]
 
 
 @dataclass(frozen=True)

@@ -20,13 +20,23 @@ SHIPPED = Path(__file__).with_name("drc33.safetensors")
 
 #: FAR AI's colour for each square code.
 _COLOURS = torch.tensor(
-    [(0, 0, 0), (243, 248, 238), (142, 121, 56), (254, 95, 56), (160, 212, 56), (219, 212, 56), (254, 126, 125)]
+    [
+        (0, 0, 0),
+        (243, 248, 238),
+        (142, 121, 56),
+        (254, 95, 56),
+        (160, 212, 56),
+        (219, 212, 56),
+        (254, 126, 125),
+    ]
 )
 
 
 def far_pixels(observation: Tensor) -> Tensor:
     """Our observations as FAR AI's: (batch, 3, 10, 10), outer wall included, from 0 to 1."""
-    inside = torch.einsum("bkhw,kc->bchw", observation.float(), _COLOURS.to(observation.device) / 255)
+    inside = torch.einsum(
+        "bkhw,kc->bchw", observation.float(), _COLOURS.to(observation.device) / 255
+    )
     return F.pad(inside, (1, 1, 1, 1))
 
 

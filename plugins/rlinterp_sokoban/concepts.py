@@ -18,7 +18,9 @@ def boards_of(episode: Episode) -> NDArray[np.int64]:
     return np.concatenate([episode.observations, episode.final_observation[None]]).argmax(1)  # type: ignore[no-any-return]
 
 
-def _next_move(name: str, occupant: NDArray[np.bool_], entering: bool, directed: bool = True) -> Concept:
+def _next_move(
+    name: str, occupant: NDArray[np.bool_], entering: bool, directed: bool = True
+) -> Concept:
     def label(episode: Episode) -> Any:
         there = occupant[boards_of(episode)]
         moved = there[1:] & ~there[:-1] if entering else there[:-1] & ~there[1:]

@@ -34,7 +34,11 @@ class SokobanBatch:
         changes, solved = rules.play(boards, actions.astype(np.int64, copy=False))
         self.boards[slots] = boards
         self._steps[slots] += 1
-        return rules.rewards(changes, solved), solved, ~solved & (self._steps[slots] >= self._step_limit)
+        return (
+            rules.rewards(changes, solved),
+            solved,
+            ~solved & (self._steps[slots] >= self._step_limit),
+        )
 
     def info(self, slot: int) -> dict[str, Any]:
         return {"is_success": not (self.boards[slot] == rules.BOX).any()}
@@ -53,7 +57,10 @@ class SokobanEnv(gym.Env[Boards, int]):
     metadata = {"render_modes": ["rgb_array", "ansi"], "render_fps": 6}  # noqa: RUF012
 
     def __init__(
-        self, levels: LevelSource | Levels = None, step_limit: int = STEP_LIMIT, render_mode: str | None = None
+        self,
+        levels: LevelSource | Levels = None,
+        step_limit: int = STEP_LIMIT,
+        render_mode: str | None = None,
     ) -> None:
         self.levels = levels if isinstance(levels, Levels) else Levels(levels)
         self.step_limit, self.render_mode = step_limit, render_mode
@@ -69,14 +76,24 @@ class SokobanEnv(gym.Env[Boards, int]):
         """The (8, 8) square codes of `rlinterp_sokoban.rules`."""
         return self._batch.boards[0]  # type: ignore[no-any-return]
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Boards, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: Any = None
+    ) -> tuple[Boards, dict[str, Any]]:
         super().reset(seed=seed)
-        self._batch.reset(_ONLY, np.array([self.np_random.integers(2**31) if seed is None else seed]))
+        self._batch.reset(
+            _ONLY, np.array([self.np_random.integers(2**31) if seed is None else seed])
+        )
         return rules.one_hot(self.board), {}
 
     def step(self, action: int) -> tuple[Boards, float, bool, bool, dict[str, Any]]:
         reward, solved, late = self._batch.step(_ONLY, np.array([action]))
-        return rules.one_hot(self.board), float(reward[0]), bool(solved[0]), bool(late[0]), self._batch.info(0)
+        return (
+            rules.one_hot(self.board),
+            float(reward[0]),
+            bool(solved[0]),
+            bool(late[0]),
+            self._batch.info(0),
+        )
 
     def render(self) -> Any:
         if self.render_mode == "rgb_array":

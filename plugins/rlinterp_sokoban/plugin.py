@@ -37,7 +37,9 @@ def rlinterp_agents() -> list[AgentEntry]:
 def rlinterp_concepts(agent: str) -> list[Entry] | None:
     if agent != "sokoban-drc":
         return None
-    return [_entry(name, f"rlinterp_sokoban.concepts:{name}", what) for name, what in _CONCEPTS.items()]
+    return [
+        _entry(name, f"rlinterp_sokoban.concepts:{name}", what) for name, what in _CONCEPTS.items()
+    ]
 
 
 @hookimpl

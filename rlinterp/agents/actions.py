@@ -50,6 +50,10 @@ class Head(ABC):
     def loss(self, values: Tensor, target: Tensor) -> Tensor:
         """Per row, how far a policy is from a target in the form of `expected`."""
 
+    @abstractmethod
+    def preference(self, values: Tensor, taken: NDArray[Any], output: int | None) -> Tensor:
+        """Per row, a number that says how much the policy favours one output, or the action taken."""
+
     def _rows(self, values: Any, rows: int) -> Tensor:
         if not isinstance(values, Tensor) or values.numel() != rows * self.width:
             found = tuple(values.shape) if isinstance(values, Tensor) else type(values).__name__
@@ -68,7 +72,9 @@ class _Choices(Head):
 
     def read(self, output: Any, rows: int, legal: Any = None) -> Policy:
         def logits(part: Any) -> Any:
-            return getattr(part.base_dist if isinstance(part, Independent) else part, "logits", part)
+            return getattr(
+                part.base_dist if isinstance(part, Independent) else part, "logits", part
+            )
 
         if isinstance(output, list | tuple):
             output = torch.cat([logits(part).reshape(rows, -1) for part in output], 1)
@@ -101,6 +107,16 @@ class _Choices(Head):
     def loss(self, values: Tensor, target: Tensor) -> Tensor:
         logs = torch.cat([part.log_softmax(-1) for part in values.split(self.counts, -1)], -1)
         return -(target * logs.masked_fill(values.isneginf(), 0)).sum(-1)  # legal actions only
+
+    def preference(self, values: Tensor, taken: NDArray[Any], output: int | None) -> Tensor:
+        chosen = (
+            self.encode(np.array([taken]))[0] if output is None else torch.eye(self.width)[output]
+        )
+        legal = values.isfinite()
+        logits = values.masked_fill(~legal, 0)
+        return (logits - logits.sum(1, keepdim=True) / legal.sum(1, keepdim=True)) @ chosen.to(
+            values
+        )
 
 
 def _likeliest(distribution: Any) -> Tensor:
@@ -145,6 +161,9 @@ class _Continuous(Head):
 
     def loss(self, values: Tensor, target: Tensor) -> Tensor:
         return (values - target).square().sum(-1)
+
+    def preference(self, values: Tensor, taken: NDArray[Any], output: int | None) -> Tensor:
+        return values[:, output or 0]
 
 
 def head_for(space: gym.Space[Any]) -> Head:

@@ -95,13 +95,18 @@ class Agent:
         for name, tensor in (self.net.state_dict() | dict(self.weights)).items():
             if isinstance(tensor, Tensor):
                 digest.update(name.encode())
-                digest.update(tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy())
+                digest.update(
+                    tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy()
+                )
         return digest.hexdigest()[:16]
 
     def untrained(self, seed: int = 0) -> "Agent":
         """The same network with fresh random weights. The user's module is not touched."""
         net = self.net
-        named = [*net.named_parameters(remove_duplicate=False), *net.named_buffers(remove_duplicate=False)]
+        named = [
+            *net.named_parameters(remove_duplicate=False),
+            *net.named_buffers(remove_duplicate=False),
+        ]
         copies = {tensor: tensor.detach().clone() for _, tensor in named}  # tied weights stay tied
         with restored(net), torch.no_grad(), torch.random.fork_rng():
             torch.manual_seed(seed)

@@ -11,7 +11,14 @@ from rlinterp import trees
 from rlinterp.agents.trial import InitialState, Trial, same
 from rlinterp.hooks.attributes import attributes, locate, restored
 
-_RESETS = ("reset_state", "reset_memory", "reset_hidden", "reset_hidden_state", "init_hidden", "reset")
+_RESETS = (
+    "reset_state",
+    "reset_memory",
+    "reset_hidden",
+    "reset_hidden_state",
+    "init_hidden",
+    "reset",
+)
 
 
 def _copy(value: Any) -> Any:
@@ -68,7 +75,11 @@ def find_memory(trial: Trial, initial_state: InitialState) -> list[str]:
 
         def disturbed(name: str) -> Any:
             value = after[name]
-            return trees.map_tensors(lambda _, x: x + 1, value) if trees.tensors(value) else before.get(name)
+            return (
+                trees.map_tensors(lambda _, x: x + 1, value)
+                if trees.tensors(value)
+                else before.get(name)
+            )
 
         # A cue stored on an earlier step does not change on this one, so tensors that were
         # assigned anew count as changed too.
@@ -78,7 +89,9 @@ def find_memory(trial: Trial, initial_state: InitialState) -> list[str]:
             if name in after and trees.tensors(value) and value is not held.get(name):
                 changed.setdefault(name, after[name])
         usual = outcome(changed)
-        memory = [name for name in changed if not same(usual, outcome(changed | {name: disturbed(name)}))]
+        memory = [
+            name for name in changed if not same(usual, outcome(changed | {name: disturbed(name)}))
+        ]
     for name in memory:
         if not trees.tensors(after[name]):
             raise ValueError(
@@ -113,7 +126,9 @@ def take_over(
                     f"self.{name} holds a memory from earlier use, and the network has no way to "
                     "clear it. Give it a reset_state(batch) method, or set it to None first."
                 )
-            shapes = [[x.shape for x in trees.tensors(v).values()] for v in (value, alone.get(name))]
+            shapes = [
+                [x.shape for x in trees.tensors(v).values()] for v in (value, alone.get(name))
+            ]
             if shapes[0] == shapes[1]:
                 own[name] = trees.map_tensors(lambda _, leaf: widen(leaf, batch), value)
         return own | {"passed": initial_state(net, batch)}

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,6 +31,14 @@ class Sequences:
     actions: NDArray[Any] | None = None
     rewards: NDArray[Any] | None = None
     legal: NDArray[np.bool_] | None = None
+
+    def first(self, steps: int) -> "Sequences":
+        timed = {
+            name: value
+            for name, value in vars(self).items()
+            if name != "seeds" and value is not None
+        }
+        return replace(self, **take(timed, slice(steps)))
 
 
 def _as_sequences(agent: "Agent", inputs: Any) -> Sequences:
@@ -78,7 +86,9 @@ class Cache(Mapping[str, Tensor]):
         if not self._zeros:
             raise UnknownNameError("gradient at", site, [], "Run with grad=True.")
         zeros = self._zeros[find_call(site, self._zeros)]
-        return torch.stack(torch.autograd.grad(scalar, zeros, retain_graph=True, materialize_grads=True))
+        return torch.stack(
+            torch.autograd.grad(scalar, zeros, retain_graph=True, materialize_grads=True)
+        )
 
 
 def run_sequences(
@@ -102,7 +112,9 @@ def run_sequences(
                 seed=data.seeds,
                 step=np.full(rows, t),
                 previous_action=agent.head.as_input(actions, rows),
-                previous_reward=data.rewards[t - 1] if t and data.rewards is not None else np.zeros(rows),
+                previous_reward=data.rewards[t - 1]
+                if t and data.rewards is not None
+                else np.zeros(rows),
                 first=np.full(rows, t == 0),
                 legal=None if data.legal is None else data.legal[t],
             )

@@ -28,7 +28,8 @@ def _shapes(tree: Any, name: str) -> dict[str, tuple[int, ...]]:
 def same(a: Any, b: Any) -> bool:
     first, second = trees.tensors(a), trees.tensors(b)
     return first.keys() == second.keys() and all(
-        x.shape == second[path].shape and torch.allclose(x.double(), second[path].double(), 1e-4, 1e-5, True)
+        x.shape == second[path].shape
+        and torch.allclose(x.double(), second[path].double(), 1e-4, 1e-5, True)
         for path, x in first.items()
     )
 
@@ -116,7 +117,11 @@ class Trial:
                 return Noise((), serial=True)
             axes = []
             for small, large in zip(surveys[0], surveys[2], strict=True):
-                grown = [i for i, pair in enumerate(zip(small or (), large or (), strict=False)) if len(set(pair)) > 1]
+                grown = [
+                    i
+                    for i, pair in enumerate(zip(small or (), large or (), strict=False))
+                    if len(set(pair)) > 1
+                ]
                 if small is not None and len(grown) != 1:
                     return Noise((), serial=True)
                 axes.append(grown[0] if grown else None)

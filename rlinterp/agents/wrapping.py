@@ -19,7 +19,9 @@ from rlinterp.hooks.survey import Stepper
 from rlinterp.plugins import registry
 
 
-def _adapt(model: Any, env: Any, step: Callable[..., Any] | None, options: dict[str, Any]) -> Adapted:
+def _adapt(
+    model: Any, env: Any, step: Callable[..., Any] | None, options: dict[str, Any]
+) -> Adapted:
     adapted = None
     if step is None:
         adapted = registry().adapt(model, env, options)
@@ -64,7 +66,9 @@ def wrap(
     if isinstance(model, Mapping):
         shared = {"step": step, "initial_state": initial_state, "greedy": greedy, **options}
         team = {
-            who: member.as_player(who) if isinstance(member, Agent) else wrap(member, env, player=who, **shared)
+            who: member.as_player(who)
+            if isinstance(member, Agent)
+            else wrap(member, env, player=who, **shared)
             for who, member in model.items()
         }
         first = next(iter(team))
@@ -86,4 +90,6 @@ def wrap(
     anatomy = Anatomy(trial.stepper, trial.inputs, start)
     start = trial.explicit_start(start, anatomy.state_axes)
     noise = trial.find_noise(start)
-    return Agent(net, start, extras, world, head, anatomy, greedy, noise, name or type(net).__name__)
+    return Agent(
+        net, start, extras, world, head, anatomy, greedy, noise, name or type(net).__name__
+    )

@@ -49,7 +49,7 @@ def _from_rows(rows: Sequence[Any], name: str) -> Any:
         raise ValueError(f"The concept {name!r} gave labels of different shapes: {sorted(shapes)}.")
     given = np.ma.stack(values) if any(map(np.ma.isMaskedArray, values)) else np.array(values)
     if given.dtype == object:  # None inside arrays
-        missing = np.equal(given, None)  # type: ignore[call-overload]
+        missing = np.equal(given := np.array(given.tolist(), object), None)  # type: ignore[call-overload]
         given[missing] = next(iter(given[~missing]), 0)
         given = np.ma.array(given.tolist(), mask=missing)
     labels = np.ma.array(np.zeros((len(rows), *given.shape[1:]), given.dtype), mask=True)
@@ -67,13 +67,18 @@ def _named(values: NDArray[Any], classes: tuple[str, ...], name: str) -> NDArray
 
 
 def encode(
-    pieces: Sequence[Any], name: str, kind: str | None = None, classes: tuple[str, ...] | None = None
+    pieces: Sequence[Any],
+    name: str,
+    kind: str | None = None,
+    classes: tuple[str, ...] | None = None,
 ) -> Labels:
     """Joins pieces that each hold a label per row: arrays, masked arrays or lists with None."""
     if all(isinstance(piece, np.ndarray) and piece.dtype != object for piece in pieces):
         labels = np.ma.concatenate(pieces)
     else:
-        labels = _from_rows([None if row is np.ma.masked else row for p in pieces for row in p], name)
+        labels = _from_rows(
+            [None if row is np.ma.masked else row for p in pieces for row in p], name
+        )
     values, known = np.ma.getdata(labels), ~np.ma.getmaskarray(labels)
     if values.ndim > 3 or values.dtype.kind not in "biufU":
         raise ValueError(

@@ -95,5 +95,7 @@ def per_episode(edits: Edits, episodes: int) -> list[Sequence[Edit]]:
     if all(isinstance(edit, Edit) for edit in given):
         return [given] * episodes
     if len(given) != episodes or not all(isinstance(own, list | tuple) for own in given):
-        raise ValueError(f"edits must be a list of Edits, or {episodes} lists: one for each episode.")
+        raise ValueError(
+            f"edits must be a list of Edits, or {episodes} lists: one for each episode."
+        )
     return given  # type: ignore[no-any-return]

@@ -15,8 +15,9 @@ from rlinterp.edits.edit import Edit, Edits, Seen, per_episode
 from rlinterp.hooks.sites import Hook, Site, split_call
 
 
-def _shaped(values: Tensor, edit: Edit, shape: tuple[int, ...]) -> Tensor:
-    """(steps, ...) values as (steps, *shape)."""
+def shaped(edit: Edit, shape: tuple[int, ...]) -> Tensor:
+    """The edit's value as (steps, *shape), with one step if it does not change."""
+    values = edit.value if edit.by_step else edit.value[None]
     spatial, size = len(shape) == 3, math.prod(values.shape[1:])
     units = shape[-1 if edit.channels_last else 0] if spatial else math.prod(shape)
     if edit.units is not None and values.ndim == 2 and size == len(edit.units) != math.prod(shape):
@@ -28,13 +29,15 @@ def _shaped(values: Tensor, edit: Edit, shape: tuple[int, ...]) -> Tensor:
     if size == 1:
         return values.reshape(-1, *[1] * len(shape)).expand(-1, *shape)
     if values.ndim == 2 and size == units:
-        return (values[:, None, None] if edit.channels_last else values[..., None, None]).expand(-1, *shape)
+        return (values[:, None, None] if edit.channels_last else values[..., None, None]).expand(
+            -1, *shape
+        )
     raise ValueError(
         f"The edit's value has shape {tuple(values.shape[1:])}, but {edit.site} has shape {shape}."
     )
 
 
-def _weights(edit: Edit, shape: tuple[int, ...]) -> Tensor:
+def coverage(edit: Edit, shape: tuple[int, ...]) -> Tensor:
     """The edit's strength on the entries that it covers, and zero elsewhere."""
     if edit.squares is not None and len(shape) != 3:
         raise ValueError(f"squares= needs a spatial site, but {edit.site} has shape {shape}.")
@@ -45,7 +48,9 @@ def _weights(edit: Edit, shape: tuple[int, ...]) -> Tensor:
         for square in [...] if edit.squares is None else map(tuple, edit.squares):
             squares[square] = 1
     except IndexError as error:
-        raise ValueError(f"The edit reaches outside {edit.site}, of shape {shape}: {error}") from None
+        raise ValueError(
+            f"The edit reaches outside {edit.site}, of shape {shape}: {error}"
+        ) from None
     pair = (squares.flatten(), units) if edit.channels_last else (units, squares.flatten())
     return torch.outer(*pair).reshape(shape)
 
@@ -57,20 +62,26 @@ def project(change: Tensor, subspace: Tensor, channels_last: bool = False) -> Te
         return (change.reshape(len(change), -1) @ subspace.T @ subspace).reshape(change.shape)
     axis = -1 if channels_last else 1
     if change.ndim != 4 or subspace.shape[1] != change.shape[axis]:
-        raise ValueError(f"A subspace of {subspace.shape[1]} units does not fit {tuple(change.shape[1:])}.")
+        raise ValueError(
+            f"A subspace of {subspace.shape[1]} units does not fit {tuple(change.shape[1:])}."
+        )
     return (change.movedim(axis, -1) @ subspace.T @ subspace).movedim(-1, axis)
 
 
 def _holds(edit: Edit, moment: Moment, row: int) -> bool:
     if isinstance(edit.until, Seen):
-        return bool((trees.leaves(moment.observation)[edit.until.key][row][edit.until.mask] != 0).any())
+        return bool(
+            (trees.leaves(moment.observation)[edit.until.key][row][edit.until.mask] != 0).any()
+        )
     if edit.until is not None and moment.env is None:
         raise ValueError("until= is a function of the environment, and no environment is running.")
     return edit.until is not None and moment.env is not None and bool(edit.until(moment.env(row)))
 
 
 def _among(number: int, chosen: int | Collection[int] | None) -> bool:
-    return chosen is None or (number in chosen if isinstance(chosen, Collection) else number == chosen)
+    return chosen is None or (
+        number in chosen if isinstance(chosen, Collection) else number == chosen
+    )
 
 
 class _Lane:
@@ -81,18 +92,20 @@ class _Lane:
         shape, self._calls = agent.shape(site), agent.anatomy.calls(split_call(site)[0])
         distinct = list(dict.fromkeys(edits.values()))
         self.example, self._index = distinct[0], {edit: i for i, edit in enumerate(distinct)}
-        values = [_shaped(e.value if e.by_step else e.value[None], e, shape) for e in distinct]
+        values = [shaped(edit, shape) for edit in distinct]
         self._starts = np.cumsum([0, *map(len, values)])
         device = agent.anatomy.stepper.precision()[0]
         self._values = torch.cat([value.to(device) for value in values])
-        self._weights = torch.stack([_weights(edit, shape) for edit in distinct]).to(device)
+        self._weights = torch.stack([coverage(edit, shape) for edit in distinct]).to(device)
         self._stopped: set[int] = set()
         self._moment: Moment | None = None
         self._due: list[tuple[int, Edit]] = []
 
     def _begin_step(self, moment: Moment) -> None:
         self._moment, self._due = moment, []
-        for row, (episode, step) in enumerate(zip(moment.episode.tolist(), moment.step.tolist(), strict=True)):
+        for row, (episode, step) in enumerate(
+            zip(moment.episode.tolist(), moment.step.tolist(), strict=True)
+        ):
             if (edit := self.edits.get(episode)) is None or episode in self._stopped:
                 continue
             if _holds(edit, moment, row) or (edit.by_step and step >= len(edit.value)):
@@ -113,13 +126,18 @@ class _Lane:
         self.fired = True
         rows, index, steps = np.array(due).T
         current = tensor[rows]
-        value, weight = self._values[self._starts[index] + steps].to(current), self._weights[index].to(current)
+        value, weight = (
+            self._values[self._starts[index] + steps].to(current),
+            self._weights[index].to(current),
+        )
         if self.example.operation == "add":
             changed = current + weight * value
         elif self.example.subspace is None:
             changed = torch.lerp(current, value, weight)
         else:
-            changed = current + weight * project(value - current, self.example.subspace, self.example.channels_last)
+            changed = current + weight * project(
+                value - current, self.example.subspace, self.example.channels_last
+            )
         result = tensor.clone()
         result[rows] = changed
         return result

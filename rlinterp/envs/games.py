@@ -124,7 +124,9 @@ class _Parallel(Game):
         for player in actions:
             ends = bool(terminated.get(player)), bool(truncated.get(player))
             if any(ends):
-                self.endings[player] = Ending(*ends, observations.get(player), infos.get(player, {}))
+                self.endings[player] = Ending(
+                    *ends, observations.get(player), infos.get(player, {})
+                )
         self._wait(observations, infos)
         return rewards  # type: ignore[no-any-return]
 

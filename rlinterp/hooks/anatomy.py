@@ -96,8 +96,12 @@ class Anatomy:
             if len(events) != len(others[name]) or (name in self.modules and point.module != name):
                 continue
             pairs = zip(events, others[name], strict=True)
-            axes = [axis for a, b in pairs if (axis := batch_axis(a.value, b.value, SIZES)) is not None]
-            stable = point.kind != "node" or self.traces[point.module].is_stable(name.split(".")[-1])
+            axes = [
+                axis for a, b in pairs if (axis := batch_axis(a.value, b.value, SIZES)) is not None
+            ]
+            stable = point.kind != "node" or self.traces[point.module].is_stable(
+                name.split(".")[-1]
+            )
             if len(axes) == len(events) and stable:
                 shape = tuple(to_front(events[-1].value, axes[-1]).shape[1:])
                 self.sites.setdefault(name, SiteInfo(point, tuple(axes), shape))
@@ -108,7 +112,10 @@ class Anatomy:
             try:
                 steps, other = (self._survey(size, [module]) for size in SIZES)
                 for traced, eager in zip(steps, self._steps, strict=True):
-                    pairs = zip(*(trees.tensors((s.policy, s.state)).values() for s in (traced, eager)), strict=True)
+                    pairs = zip(
+                        *(trees.tensors((s.policy, s.state)).values() for s in (traced, eager)),
+                        strict=True,
+                    )
                     if not all(_equal(a, b) for a, b in pairs):
                         raise UntraceableError("its trace computes something else")
                 self._add_sites(steps[-1], other[-1])
@@ -184,7 +191,9 @@ class Anatomy:
         for step in steps[1:]:
             same = [e for e in step.events if (e.point, e.call) == (event.point, event.call)]
             wanted = leaf.read(trees.tensors(step.state, "state")[leaf.path]).flatten(0)
-            if not same or not _equal(to_front(same[0].value, info.axes[event.call]).flatten(), wanted):
+            if not same or not _equal(
+                to_front(same[0].value, info.axes[event.call]).flatten(), wanted
+            ):
                 return False
         return True
 
@@ -205,8 +214,14 @@ class Anatomy:
             count = len(self.sites[name].axes)
             rivals = (self._first(other, self._steps) for other in self.leaves if other != site)
             # Earlier calls are ticks, unless the module also serves other purposes.
-            shared = event.point.kind == "output" and _is_stock(module) and type(module) is not nn.Identity
-            shared |= any(e and e.point.module == event.point.module and e.call != event.call for e in rivals)
+            shared = (
+                event.point.kind == "output"
+                and _is_stock(module)
+                and type(module) is not nn.Identity
+            )
+            shared |= any(
+                e and e.point.module == event.point.module and e.call != event.call for e in rivals
+            )
             ticks = event.call == count - 1 and not shared
             self._writers[site] = Writer(name, tuple(range(count)) if ticks else (event.call,))
         return self._writers[site]
@@ -216,7 +231,9 @@ class Anatomy:
         if event is None:
             raise UntraceableError("no module returns it")
         point = event.point
-        if point.kind == "gate" or (point.kind == "output" and _is_stock(self.modules[point.module])):
+        if point.kind == "gate" or (
+            point.kind == "output" and _is_stock(self.modules[point.module])
+        ):
             return event
         if point.module == STEP and point.kind == "input":
             raise UntraceableError("the step passes it on unchanged")
@@ -224,8 +241,16 @@ class Anatomy:
         try:
             node = self._first(site, self._trace(born_in))
         except UntraceableError:
-            outputs = [e for e in self._steps[-1].events if (e.point.module, e.point.kind, e.call) == (born_in, "output", event.call)]
-            if point.kind == "output" and all(self._holds(e, site, self._steps) for e in outputs) and len(outputs) == 1:
+            outputs = [
+                e
+                for e in self._steps[-1].events
+                if (e.point.module, e.point.kind, e.call) == (born_in, "output", event.call)
+            ]
+            if (
+                point.kind == "output"
+                and all(self._holds(e, site, self._steps) for e in outputs)
+                and len(outputs) == 1
+            ):
                 return event  # nothing else leaves the module, so nothing can bypass the change
             raise
         if node is None or node.point.kind != "node":

@@ -99,11 +99,15 @@ class Dispatcher:
         self._calls[point.name] += 1
         axis = axes[min(call, len(axes) - 1)]
         front = to_front(tensor, axis)
+        self._taps.active = False  # a hook may call the network itself
         result = self._run(point.name, call, front)
+        self._taps.active = True
         return tensor if result is front else from_front(result, axis, tensor)
 
     def _visit_state(self, prefix: str, state: Any) -> Any:
-        hooked = {n: leaf for n, leaf in self._anatomy.leaves.items() if prefix + n in self._bindings}
+        hooked = {
+            n: leaf for n, leaf in self._anatomy.leaves.items() if prefix + n in self._bindings
+        }
         if not hooked:
             return state
         held, changed = trees.tensors(state, "state"), False

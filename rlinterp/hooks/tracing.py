@@ -68,7 +68,11 @@ def operation(node_name: str) -> str:
 
 
 def _trace(module: nn.Module, call: Callable[..., Any], arguments: Any) -> _Trace:
-    root, before, noise = _Flattened(module, call, arguments), attributes(module), torch.get_rng_state()
+    root, before, noise = (
+        _Flattened(module, call, arguments),
+        attributes(module),
+        torch.get_rng_state(),
+    )
     with restored(module), torch.random.fork_rng(devices=[]):
         try:
             graph = _OneModuleTracer().trace(root)

@@ -31,7 +31,9 @@ def _moments(x: Tensor) -> tuple[Tensor, Tensor]:
         sums[0] += centred.sum(0)
         sums[1] += centred.square_().sum(0)
     if not sums.isfinite().all():
-        raise ValueError(f"X has NaN or infinity in column {int((~sums[1].isfinite()).nonzero()[0])}.")
+        raise ValueError(
+            f"X has NaN or infinity in column {int((~sums[1].isfinite()).nonzero()[0])}."
+        )
     offset = sums[0] / len(x)
     mean, deviation = shift + offset, (sums[1] / len(x) - offset**2).clamp(min=0).sqrt()
     varies = deviation > 1e-6 * mean.abs() + 1e-12  # more than rounding does

@@ -45,7 +45,9 @@ def observation_arrays(episodes: Episodes, grid: Grid | None) -> list[NDArray[An
         if leaf.dtype == object:
             arrays.append(_words(leaf))
         else:
-            arrays.append(np.nan_to_num(leaf, posinf=0, neginf=0) if leaf.dtype.kind == "f" else leaf)
+            arrays.append(
+                np.nan_to_num(leaf, posinf=0, neginf=0) if leaf.dtype.kind == "f" else leaf
+            )
             if (indicators := _one_hot(leaf, grid)) is not None:
                 arrays.append(indicators)
     return arrays
@@ -61,7 +63,9 @@ def time_arrays(episodes: Episodes, grid: Grid | None) -> list[NDArray[Any]]:
     arrays = [np.concatenate([steps[:, None], binned], 1, dtype=np.float32)]
     if grid:
         rows, columns = np.indices(grid)
-        place = np.concatenate([np.eye(grid[0], dtype=bool)[rows], np.eye(grid[1], dtype=bool)[columns]], -1)
+        place = np.concatenate(
+            [np.eye(grid[0], dtype=bool)[rows], np.eye(grid[1], dtype=bool)[columns]], -1
+        )
         arrays.append(np.broadcast_to(place.transpose(2, 0, 1), (len(steps), sum(grid), *grid)))
     return arrays
 

@@ -36,22 +36,26 @@ class Decoder:
         return any(layout.border is not None for layout in self.layouts)
 
     def width(self, arrays: Arrays) -> int:
-        return sum(layout.width(a, self.size) for layout, a in zip(self.layouts, arrays, strict=True))
+        return sum(
+            layout.width(a, self.size) for layout, a in zip(self.layouts, arrays, strict=True)
+        )
 
     def features(self, arrays: Arrays, samples: Samples) -> NDArray[Any]:
         pairs = zip(self.layouts, arrays, strict=True)
         parts = [layout.read(array, samples, self.grid, self.size) for layout, array in pairs]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, 1, dtype=np.float32)
 
-    def _by_probe(self, samples: Samples) -> dict[int, NDArray[np.int64]]:
+    def by_probe(self, samples: Samples) -> dict[int, NDArray[np.int64]]:
         if self.grid is None or self.is_local:
             return {0: np.arange(len(samples))}
         squares = samples % math.prod(self.grid)
         return {square: np.flatnonzero(squares == square) for square in np.unique(squares).tolist()}
 
-    def fitted(self, arrays: Arrays, samples: Samples, targets: NDArray[Any], like: Probe) -> "Decoder":
+    def fitted(
+        self, arrays: Arrays, samples: Samples, targets: NDArray[Any], like: Probe
+    ) -> "Decoder":
         probes, limit = {}, max(MAX_TRAINING_VALUES // self.width(arrays), 1000)
-        for key, own in self._by_probe(samples).items():
+        for key, own in self.by_probe(samples).items():
             if len(own) > limit:
                 own = np.sort(np.random.default_rng(0).choice(own, limit, replace=False))
             probes[key] = replace(like).fit(self.features(arrays, samples[own]), targets[own])
@@ -63,7 +67,7 @@ class Decoder:
         dtype = np.float64 if example.classes_ is None else np.int16
         predictions = np.zeros((len(samples), *example.output_shape_), dtype)
         block = max(2**22 // self.width(arrays), 1)
-        for key, own in self._by_probe(samples).items():
+        for key, own in self.by_probe(samples).items():
             for start in range(0, len(own) if key in self.probes else 0, block):
                 part = own[start : start + block]
                 predictions[part] = self.probes[key].predict(self.features(arrays, samples[part]))

@@ -10,7 +10,6 @@ import pandas as pd
 from rlinterp.agents.agent import Agent
 from rlinterp.concepts.concept import ConceptLike
 from rlinterp.probes.controls import observation_arrays
-from rlinterp.probes.probing import MARGIN
 from rlinterp.probes.problem import Problem, finite, gather
 from rlinterp.report.provenance import provenance
 from rlinterp.report.result import Result
@@ -42,7 +41,9 @@ class Formation(Result):
 
         ticks = self.table.tick.max() + 1
         table = self.table.assign(step=self.table.step - (ticks - 1 - self.table.tick) / ticks)
-        return figures.curves(table, "step", "source", "score", f"{self.concept} at {self.site}", table.metric[0])
+        return figures.curves(
+            table, "step", "source", "score", f"{self.concept} at {self.site}", table.metric[0]
+        )
 
 
 def _ticks(episodes: Episodes, key: str) -> list[str]:
@@ -72,8 +73,8 @@ def formation(
     """
     played, name, keys = gather(subject, concept, sites, episodes, seed=seed, **options)
     problem = Problem(played, name, seed, size)
-    key, fit = problem.best(list(keys.values()))
-    ticks = _ticks(played, key)
+    site, fit = problem.best(keys)
+    ticks = _ticks(played, keys[site])
     played = with_sites(played, ticks)
     seen = observation_arrays(played, problem.labels.grid)
     guesses = {("agent", i): problem.predict(fit, [finite(played, k)]) for i, k in enumerate(ticks)}
@@ -88,11 +89,15 @@ def formation(
                 continue
             where = {"step": step, "tick": tick, "source": source, "metric": problem.metric}
             rows.append({**where, **score.overall.columns(), "episodes": score.overall.groups})
-            gain = score.overall - score.chance
-            if source == "agent" and gain.interval[0] > MARGIN and 2 * gain.value >= overall - score.chance.value:
+            halfway = 2 * score.overall.value >= overall + score.chance.value
+            if source == "agent" and halfway and score.overall.clearly_above(score.chance):
                 formed.append((step, tick))
     first = formed[0] if formed else (None, None)
-    site = next(site for site in keys if keys[site] == key)
     return Formation(
-        table=pd.DataFrame(rows), provenance=provenance(played, seed), concept=name, site=site, step=first[0], tick=first[1]
+        table=pd.DataFrame(rows),
+        provenance=provenance(played, seed),
+        concept=name,
+        site=site,
+        step=first[0],
+        tick=first[1],
     )

@@ -21,11 +21,16 @@ class Score:
     counts: NDArray[np.int64]
 
 
-def _sums(truth: NDArray[Any], guess: NDArray[Any], classes: int | None, cells: NDArray[Any], count: int) -> NDArray[Any]:
+def _sums(
+    truth: NDArray[Any], guess: NDArray[Any], classes: int | None, cells: NDArray[Any], count: int
+) -> NDArray[Any]:
     """(cells, parts, statistics)."""
     if classes is not None:
         true, guessed = cells * classes + truth, cells * classes + guess
-        tallies = [np.bincount(at, minlength=count * classes) for at in (true, guessed, true[truth == guess])]
+        tallies = [
+            np.bincount(at, minlength=count * classes)
+            for at in (true, guessed, true[truth == guess])
+        ]
         return np.stack(tallies, -1).reshape(count, classes, 3)
     truth, guess = truth.reshape(len(truth), -1), guess.reshape(len(truth), -1)
     centred = truth - truth.mean(0)

@@ -33,7 +33,9 @@ class MLPProbe(Probe):
                 output = F.linear(F.linear(x[rows], first).relu(), last[:, :-1], last[:, -1])
                 adam.param_groups[0]["lr"] = 0.02 * (1 - step / self.steps)
                 adam.zero_grad()
-                (F.mse_loss if self.classes_ is None else F.cross_entropy)(output, y[rows]).backward()
+                (F.mse_loss if self.classes_ is None else F.cross_entropy)(
+                    output, y[rows]
+                ).backward()
                 adam.step()
         first, last = first.detach(), last.detach().double()
         if self.classes_ is None:

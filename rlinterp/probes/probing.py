@@ -22,8 +22,6 @@ from rlinterp.report.provenance import provenance
 from rlinterp.rollout.collecting import Sites, replay
 from rlinterp.rollout.episodes import Episodes
 
-#: "Clearly above" means that the whole 95% interval of the paired difference exceeds this.
-MARGIN = 0.02
 _SOURCES = ("agent", "observation", "time", "shuffled", "untrained", "memoryless")
 
 
@@ -49,7 +47,9 @@ def _tables(problem: Problem, scores: dict[tuple[str, str], Score]) -> tuple[Any
         where = {"site": site, "source": source}
         overall.append({**where, "metric": problem.metric, **score.overall.columns()})
         for i, name in enumerate(names):
-            parts.append({**where, "class": name, **score.parts[i].columns(), "count": score.counts[i]})
+            parts.append(
+                {**where, "class": name, **score.parts[i].columns(), "count": score.counts[i]}
+            )
     return pd.DataFrame(overall), pd.DataFrame(parts)
 
 
@@ -88,8 +88,12 @@ def probe(
     if controls == "all" and agent is not None:
         replays = {"untrained": (agent.untrained(seed), False), "memoryless": (agent, True)}
     elif controls == "all":
-        notes.append("These episodes have no agent, so the untrained and memoryless controls are absent.")
-    moved = control_features.exchanged(problem.owner, problem.split.group, np.random.default_rng(seed))
+        notes.append(
+            "These episodes have no agent, so the untrained and memoryless controls are absent."
+        )
+    moved = control_features.exchanged(
+        problem.owner, problem.split.group, np.random.default_rng(seed)
+    )
     fits, scores = {}, {}
     with progress("Fitting probes", 2 + (2 + len(replays)) * len(keys)) as advance:
 
@@ -108,13 +112,20 @@ def probe(
         for source, (other, memoryless) in replays.items():
             fed = replay(other, played, sites=keys.values(), memoryless=memoryless)
             for site, key in keys.items():
-                scores[site, source] = run([np.nan_to_num(fed[key], copy=False, posinf=0, neginf=0)])[1]
+                scores[site, source] = run(
+                    [np.nan_to_num(fed[key], copy=False, posinf=0, neginf=0)]
+                )[1]
             del fed
     best = max(fits, key=lambda site: fits[site].validation)
     scores = {(site, s): scores[site, s] for site in keys for s in _SOURCES if (site, s) in scores}
     own = scores[best, "agent"]
-    rivals = {s: score.overall for (site, s), score in scores.items() if site == best and s != "agent"}
-    above = {s: (own.overall - rival).interval[0] > MARGIN for s, rival in (rivals | {"chance": own.chance}).items()}
+    rivals = {
+        s: score.overall for (site, s), score in scores.items() if site == best and s != "agent"
+    }
+    above = {
+        s: own.overall.clearly_above(rival)
+        for s, rival in (rivals | {"chance": own.chance}).items()
+    }
     table, per_class = _tables(problem, scores)
     decoders = {site: fit.decoders[0] for site, fit in fits.items()}
     return ProbeResult(

@@ -1,7 +1,7 @@
 """One concept on one set of episodes: the rows, the split and the resampling that all fits share."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from rlinterp.agents.agent import Agent
 from rlinterp.concepts.concept import ConceptLike, as_concept
 from rlinterp.errors import UnknownNameError
+from rlinterp.hooks.sites import find_call
 from rlinterp.intervals import Resampler
 from rlinterp.probes import metrics
 from rlinterp.probes.base import Probe
@@ -18,7 +19,6 @@ from rlinterp.probes.decoder import Arrays, Decoder
 from rlinterp.probes.linear import LinearProbe
 from rlinterp.probes.mlp import MLPProbe
 from rlinterp.probes.splits import VALIDATION, split_episodes
-from rlinterp.hooks.sites import find_call
 from rlinterp.rollout.collecting import Sites, collect, with_labels, with_sites
 from rlinterp.rollout.episodes import Episodes
 
@@ -38,14 +38,22 @@ def gather(
     subject: Agent | Episodes, concept: ConceptLike, sites: Sites, episodes: Any, **options: Any
 ) -> tuple[Episodes, str, dict[str, str]]:
     """Episodes with labels and activations, the labels' name, and each site's recorded key."""
-    if isinstance(subject, Episodes) and (sites is None and subject.sites or subject.agent is None):
+    if isinstance(subject, Episodes) and (
+        (sites is None and subject.sites) or subject.agent is None
+    ):
         if sites is None and not subject.sites:
-            raise ValueError("These episodes hold no activations: use rlinterp.replay(agent, episodes).")
-        names = subject.sites if sites is None else [sites] if isinstance(sites, str) else list(sites)
+            raise ValueError(
+                "These episodes hold no activations: use rlinterp.replay(agent, episodes)."
+            )
+        names = (
+            subject.sites if sites is None else [sites] if isinstance(sites, str) else list(sites)
+        )
         return *with_labels(subject, concept), {n: find_call(n, subject.activations) for n in names}
     agent = subject if isinstance(subject, Agent) else subject.agent
     if not isinstance(agent, Agent):
-        raise TypeError(f"Expected an Agent or Episodes, not {type(subject).__name__}: see rlinterp.wrap.")
+        raise TypeError(
+            f"Expected an Agent or Episodes, not {type(subject).__name__}: see rlinterp.wrap."
+        )
     names = default_sites(agent) if sites is None else agent.anatomy.select(sites)
     if not names:
         raise ValueError("There is no site to probe: name some from agent.sites.")
@@ -79,7 +87,13 @@ class Fit:
 
 class Problem:
     def __init__(
-        self, episodes: Episodes, name: str, seed: int = 0, size: int = 1, model: str | Probe = "linear"
+        self,
+        episodes: Episodes,
+        name: str,
+        seed: int = 0,
+        size: int = 1,
+        model: str | Probe = "linear",
+        cross_fit: bool = True,
     ) -> None:
         if size < 1 or size % 2 == 0:
             raise ValueError(f"size must be odd and positive, not {size}.")
@@ -92,24 +106,33 @@ class Problem:
             raise ValueError(f"The concept {name!r} labelled no row.")
         if (self.targets == self.targets[0]).all():
             only = self.targets[0] if labels.classes is None else labels.classes[self.targets[0]]
-            raise ValueError(f"The concept {name!r} has a single class or value, {only}: nothing to probe.")
+            raise ValueError(
+                f"The concept {name!r} has a single class or value, {only}: nothing to probe."
+            )
         self.classes = None if labels.classes is None else len(labels.classes)
         self.metric = "r2" if labels.classes is None else "macro_f1"
-        self.split = split_episodes(episodes, labels, seed)
+        self.split = split_episodes(episodes, labels, seed, cross_fit)
         self.rows = self.samples // math.prod(labels.grid or ())
         self.owner = episodes.episode_of_row[self.rows]
         self.role, group = self.split.role[self.owner], self.split.group[self.owner]
-        self.validation, self.test = np.flatnonzero(self.role == VALIDATION), np.flatnonzero(self.role >= 0)
+        self.validation, self.test = (
+            np.flatnonzero(self.role == VALIDATION),
+            np.flatnonzero(self.role >= 0),
+        )
         self._validator = Resampler(np.zeros(len(self.validation)))
         self.resampler = Resampler(group[self.test], seed)
         self._tune = isinstance(model, str)
         template = _MODELS[model]() if isinstance(model, str) else model
-        self._model = replace(template, task="regression" if self.classes is None else "classification")
+        self._model = replace(
+            template, task="regression" if self.classes is None else "classification"
+        )
 
     def training(self, fold: int = 0) -> NDArray[np.int64]:
         return np.flatnonzero((self.role != VALIDATION) & (self.role != fold))
 
-    def _validate(self, decoders: Iterable[Decoder], arrays: Arrays, targets: NDArray[Any]) -> float:
+    def _validate(
+        self, decoders: Iterable[Decoder], arrays: Arrays, targets: NDArray[Any]
+    ) -> float:
         truth, scores = targets[self.validation], []
         for decoder in decoders:
             guess = decoder.predict(arrays, self.samples[self.validation])
@@ -124,14 +147,20 @@ class Problem:
 
         def fitted(fold: int, penalty: float) -> Decoder:
             train = self.training(fold)
-            return blank.fitted(arrays, self.samples[train], y[train], replace(self._model, penalty=penalty))
+            return blank.fitted(
+                arrays, self.samples[train], y[train], replace(self._model, penalty=penalty)
+            )
 
-        wide = self._tune and not blank.is_local and 4 * blank.width(arrays) > self.split.group.max()
+        wide = (
+            self._tune and not blank.is_local and 4 * blank.width(arrays) > self.split.group.max()
+        )
         tried = {p: fitted(0, p) for p in (_PENALTIES if wide else [self._model.penalty])}
         scores = {p: self._validate([decoder], arrays, y) for p, decoder in tried.items()}
         penalty = max(scores, key=lambda p: scores[p])
         decoders = [tried[penalty], *(fitted(fold, penalty) for fold in self.split.folds[1:])]
-        return Fit(decoders, self._validate(decoders, arrays, y) if decoders[1:] else scores[penalty])
+        return Fit(
+            decoders, self._validate(decoders, arrays, y) if decoders[1:] else scores[penalty]
+        )
 
     def predict(self, fit: Fit, arrays: Arrays) -> NDArray[Any]:
         """A guess for each test sample, from the decoder that did not train on it."""
@@ -141,15 +170,19 @@ class Problem:
             guess[own] = decoder.predict(arrays, self.samples[self.test[own]])
         return guess
 
-    def score(self, guess: NDArray[Any], targets: NDArray[Any] | None = None, among: Any = slice(None)) -> metrics.Score:
+    def score(
+        self, guess: NDArray[Any], targets: NDArray[Any] | None = None, among: Any = slice(None)
+    ) -> metrics.Score:
         truth = (self.targets if targets is None else targets)[self.test]
         return metrics.score(truth, guess, self.classes, self.resampler, among)
 
-    def evaluate(self, arrays: Arrays, targets: NDArray[Any] | None = None) -> tuple[Fit, metrics.Score]:
+    def evaluate(
+        self, arrays: Arrays, targets: NDArray[Any] | None = None
+    ) -> tuple[Fit, metrics.Score]:
         fit = self.fit(arrays, targets)
         return fit, self.score(self.predict(fit, arrays), targets)
 
-    def best(self, keys: Sequence[str]) -> tuple[str, Fit]:
-        """The recorded site that scores highest on validation data."""
-        fits = {key: self.fit([finite(self.episodes, key)]) for key in keys}
+    def best(self, keys: Mapping[str, str]) -> tuple[str, Fit]:
+        """The site, of ``{site: recorded key}``, that scores highest on validation data."""
+        fits = {site: self.fit([finite(self.episodes, key)]) for site, key in keys.items()}
         return max(fits.items(), key=lambda item: item[1].validation)

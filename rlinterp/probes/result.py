@@ -67,7 +67,10 @@ class ProbeResult(Result):
         if not self.represented:
             level = [control for control in _DECISIVE if not self.above[control]]
             return f"{text} It is not clearly above: {', '.join(level)}."
-        for control, rival in (("untrained", "an untrained network"), ("memoryless", "one without memory")):
+        for control, rival in (
+            ("untrained", "an untrained network"),
+            ("memoryless", "one without memory"),
+        ):
             if control in self.above:
                 verb = "beats" if self.above[control] else "does not clearly beat"
                 text += f" It {verb} {rival} ({best.score[control]:.2f})."
@@ -78,7 +81,11 @@ class ProbeResult(Result):
         wide = table.pivot(index="site", columns="source", values="score")
         wide = wide.loc[table.site.unique(), table.source.unique()].rename_axis(columns=None)
         own = table[table.source == "agent"]
-        wide.insert(1, "95%", [f"{low:.2f}..{high:.2f}" for low, high in zip(own.low, own.high, strict=True)])
+        wide.insert(
+            1,
+            "95%",
+            [f"{low:.2f}..{high:.2f}" for low, high in zip(own.low, own.high, strict=True)],
+        )
         return wide.reset_index()
 
     def footer(self) -> str:
@@ -87,7 +94,9 @@ class ProbeResult(Result):
     def plot(self) -> "Figure":
         from rlinterp.report import figures
 
-        return figures.intervals(self.table, "site", "source", "score", self.concept, self.table.metric[0])
+        return figures.intervals(
+            self.table, "site", "source", "score", self.concept, self.table.metric[0]
+        )
 
     def plot_boards(self) -> "Figure":
         """A per-square concept as decoded from the best site on test episodes, above the truth."""

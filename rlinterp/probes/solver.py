@@ -43,7 +43,9 @@ class _Logistic:
             loss += float(total.log_().sum() - right)
             gradient += logits.scatter_(0, y, -1.0, reduce="add") @ x
         shrink = self.decay * weights
-        return loss / len(self.x) + float((shrink * weights).sum()) / 2, gradient / len(self.x) + shrink
+        return loss / len(self.x) + float((shrink * weights).sum()) / 2, gradient / len(
+            self.x
+        ) + shrink
 
     def preconditioner(self, weights: Tensor) -> Preconditioner:
         x = self.x[:: max(len(self.x) // (2 * _SAMPLE), 1)]
@@ -75,7 +77,9 @@ def _inverse(matrix: Tensor, diagonal: Tensor) -> Tensor:
     return torch.cholesky_inverse(torch.linalg.cholesky(matrix + torch.diag(diagonal + floor)))
 
 
-def _direction(gradient: Tensor, history: list[tuple[Tensor, Tensor]], apply: Preconditioner) -> Tensor:
+def _direction(
+    gradient: Tensor, history: list[tuple[Tensor, Tensor]], apply: Preconditioner
+) -> Tensor:
     """L-BFGS's two-loop recursion."""
     q, factors = gradient.clone(), []
     for s, y in reversed(history):

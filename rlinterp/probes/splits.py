@@ -16,7 +16,8 @@ MIN_DISTINCT = 8
 CROSS_FIT_BELOW = 100
 
 _LARGE = np.array([-2, 0, -2, -1, -2, 0, -2, -2, -2, 0, -1, -2, -2, 0, -2, -2, -1, 0, -2, -2])
-_SMALL = np.array([0, 1, -1, 2, 3])
+_SMALL = np.array([-2, 0, -1, -2, 0])
+_CROSS_FITTED = np.array([0, 1, -1, 2, 3])
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def deal(strata: NDArray[np.int64], pattern: Ints, rng: np.random.Generator) -> 
     return roles
 
 
-def split_episodes(episodes: Episodes, labels: Labels, seed: int) -> Split:
+def split_episodes(episodes: Episodes, labels: Labels, seed: int, cross_fit: bool) -> Split:
     """60% train, 15% validate and 25% test. An episode's duplicates go wherever it goes."""
     known = labels.known.reshape(len(labels.known), -1).any(1)
     labelled, first = np.unique(episodes.episode_of_row[known], return_index=True)
@@ -57,13 +58,15 @@ def split_episodes(episodes: Episodes, labels: Labels, seed: int) -> Split:
             f"Only {len(labelled)} of {len(episodes)} episodes have a label; a probe needs at "
             f"least {MIN_EPISODES}."
         )
-    _, example, groups = np.unique(episodes.groups[labelled], return_index=True, return_inverse=True)
+    _, example, groups = np.unique(
+        episodes.groups[labelled], return_index=True, return_inverse=True
+    )
     if (distinct := len(example)) < MIN_DISTINCT:
         example = groups = np.arange(len(labelled))
     strata = np.zeros(len(example), np.int64)
     if labels.classes is not None and labels.grid is None:
         strata = labels.values[known][first[example]]
-    pattern = _SMALL if len(example) < CROSS_FIT_BELOW else _LARGE
+    pattern = _LARGE if len(example) >= CROSS_FIT_BELOW else _CROSS_FITTED if cross_fit else _SMALL
     group, role = np.zeros(len(episodes), np.int64), np.full(len(episodes), TRAIN)
     group[labelled] = groups
     role[labelled] = deal(strata, pattern, np.random.default_rng(seed))[groups]

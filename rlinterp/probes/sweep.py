@@ -30,7 +30,9 @@ class Sweep(Result):
     def plot(self) -> "Figure":
         from rlinterp.report import figures
 
-        return figures.curves(self.table, "checkpoint", "source", "score", self.concept, self.table.metric[0])
+        return figures.curves(
+            self.table, "checkpoint", "source", "score", self.concept, self.table.metric[0]
+        )
 
 
 def sweep(checkpoints: Mapping[Any, Agent], concept: ConceptLike, **options: Any) -> Sweep:
@@ -44,4 +46,8 @@ def sweep(checkpoints: Mapping[Any, Agent], concept: ConceptLike, **options: Any
         table.insert(0, "checkpoint", checkpoint)
         facts = {key: result.provenance[key] for key in ("return", "weights")}
         tables.append(table.assign(represented=result.represented, **facts))
-    return Sweep(table=pd.concat(tables, ignore_index=True), provenance=result.provenance, concept=result.concept)
+    return Sweep(
+        table=pd.concat(tables, ignore_index=True),
+        provenance=result.provenance,
+        concept=result.concept,
+    )

@@ -5,6 +5,7 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -13,7 +14,11 @@ from rlinterp.envs.observations import take
 
 #: Okabe and Ito's colours, each with a marker, so that no series is told apart by colour alone.
 _STYLES = list(
-    zip(("#0072B2", "#D55E00", "#009E73", "#777777", "#CC79A7", "#E69F00", "#56B4E9"), "osD^vPX", strict=True)
+    zip(
+        ("#0072B2", "#D55E00", "#009E73", "#777777", "#CC79A7", "#E69F00", "#56B4E9"),
+        "osD^vPX",
+        strict=True,
+    )
 )
 _METRICS = {"macro_f1": "macro F1", "r2": "R²"}
 
@@ -53,7 +58,9 @@ def draw_intervals(axes: Axes, table: Any, category: str, series: str, value: st
 def draw_curves(axes: Axes, table: Any, x: str, series: str, value: str) -> None:
     """A line with a band (``low``, ``high``) for each series."""
     for (name, own), (colour, marker) in _series(table, series):
-        axes.plot(own[x], own[value], color=colour, marker=marker, markersize=3.5, label=plain(name))
+        axes.plot(
+            own[x], own[value], color=colour, marker=marker, markersize=3.5, label=plain(name)
+        )
         axes.fill_between(own[x], own.low, own.high, color=colour, alpha=0.15, linewidth=0)
     if table[x].dtype.kind == "i":
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -78,9 +85,27 @@ def curves(table: Any, x: str, series: str, value: str, title: str, label: str) 
     return figure
 
 
-def boards(examples: dict[str, Any], concept: str, site: str, draw: Callable[..., None] | None) -> Figure:
+def doses(table: Any, value: str, title: str) -> Figure:
+    """A curve over ``dose`` for each source, each starting from the row of the source "none"."""
+    start, rest = table[table.source == "none"], table[table.source != "none"]
+    starts = [start.assign(source=source) for source in rest.source.unique()]
+    return curves(
+        pd.concat([*starts, rest]).sort_values("dose", kind="stable"),
+        "dose",
+        "source",
+        value,
+        title,
+        value,
+    )
+
+
+def boards(
+    examples: dict[str, Any], concept: str, site: str, draw: Callable[..., None] | None
+) -> Figure:
     """Decoded labels above true ones: on the game's board if it has a renderer, else as heat maps."""
-    figure, axes = panels(f"{concept}, decoded from {site} on test episodes", 2, len(examples["steps"]), (2.4, 2.5))
+    figure, axes = panels(
+        f"{concept}, decoded from {site} on test episodes", 2, len(examples["steps"]), (2.4, 2.5)
+    )
     low, high = examples["truth"].min(), examples["truth"].max()
     for row, kind in zip(axes, ("decoded", "truth"), strict=True):
         for i, (one, labels) in enumerate(zip(row, examples[kind], strict=True)):

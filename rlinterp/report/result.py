@@ -61,7 +61,9 @@ class Result(ABC):
         return f"{who}mean return {facts['return']:.3g} over {facts['episodes']} {facts['mode']} episodes, seed {facts['seed']}."
 
     def __repr__(self) -> str:
-        table = self.display_table().to_string(index=False, float_format="{:.3f}".format, na_rep="-", max_rows=80)
+        table = self.display_table().to_string(
+            index=False, float_format="{:.3f}".format, na_rep="-", max_rows=80
+        )
         ending = [textwrap.fill(line, 100) for line in (self.footer(), *self.notes)]
         return "\n".join([textwrap.fill(self.summary(), 100), "", table, "", *ending])
 
@@ -82,6 +84,10 @@ class Result(ABC):
         elif suffix in PICTURES:
             save_figure(self.plot(), path)
         else:
-            text = self.table.map(_as_text).to_csv(index=False) if suffix == ".csv" else page.render(self)
+            text = (
+                self.table.map(_as_text).to_csv(index=False)
+                if suffix == ".csv"
+                else page.render(self)
+            )
             with replacing(path) as temporary:
                 temporary.write_text(text, encoding="utf-8", newline="")

@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 
 def claim(name: str, estimate: Estimate, published: float | None = None) -> dict[str, Any]:
     """One row of a study's table. ``n`` counts the episodes, or sets of duplicates, resampled."""
-    return {"claim": name, "published": published, **estimate.columns("measured"), "n": estimate.groups}
+    return {
+        "claim": name,
+        "published": published,
+        **estimate.columns("measured"),
+        "n": estimate.groups,
+    }
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -36,7 +41,9 @@ class Study(Result):
         both = self.table.dropna(subset="published")
         both = self.table if both.empty else both
         printed = both.assign(source="published", measured=both.published, low=None, high=None)
-        table = pd.concat([both.assign(source="measured"), printed]).astype({"low": float, "high": float, "measured": float})
+        table = pd.concat([both.assign(source="measured"), printed]).astype(
+            {"low": float, "high": float, "measured": float}
+        )
         return figures.intervals(table, "claim", "source", "measured", self.title, "")
 
     def figures(self) -> list["Figure"]:

@@ -55,7 +55,9 @@ def _plan(
     editor = Editor(agent, edits, len(seeds))
     writers = [(site, on_a_copy(hook)) for site, hook in hooks] + editor.hooks
     names = agent.state_sites if sites is None else agent.anatomy.select(sites)
-    return Plan(seeds, 1 if serial else min(batch_size, len(seeds)), names, labelers, writers), editor
+    return Plan(
+        seeds, 1 if serial else min(batch_size, len(seeds)), names, labelers, writers
+    ), editor
 
 
 def collect(
@@ -94,9 +96,11 @@ def collect(
     needs_env = editor.needs_env or any(concept.of == "env" for concept in plan.concepts)
     result = run(agent, live_driver(agent.world, plan.capacity, needs_env), plan)
     editor.check_fired()
-    same = {"edits": edits, "hooks": hooks, "force": force, "memoryless": memoryless}
-    rerun = partial(collect, agent, seeds, max_steps=max_steps, batch_size=batch_size, **same)  # type: ignore[arg-type]
-    return replace(result, agent=agent, rerun=rerun)
+    settings: dict[str, Any] = {"force": force, "memoryless": memoryless, "max_steps": max_steps}
+    settings["batch_size"] = batch_size
+    rerun = partial(collect, agent, seeds, edits=edits, hooks=hooks, **settings)
+    unedited = not plan.hooks and not callable(force)
+    return replace(result, agent=agent, rerun=rerun, settings=settings if unedited else None)
 
 
 def replay(
@@ -125,7 +129,12 @@ def replay(
             labelled, _ = with_labels(labelled, concept)
         return replay(agent, labelled, sites=sites, edits=edits, hooks=hooks, memoryless=memoryless)
 
-    kept = {"activations": fed.activations, "policy": fed.policy, "mode": fed.mode}
+    kept = {
+        "activations": fed.activations,
+        "policy": fed.policy,
+        "mode": fed.mode,
+        "settings": None,
+    }
     return replace(episodes, agent=agent, rerun=rerun, **kept)  # type: ignore[arg-type]
 
 
@@ -138,7 +147,9 @@ def _again(episodes: Episodes, missing: str, **wanted: Any) -> Episodes:
         )
     again = episodes.rerun(**wanted)
     old, new = (trees.leaves((e.lengths, e.observations)).values() for e in (episodes, again))
-    if not all(a.shape == b.shape and ((a == b) | (a != a)).all() for a, b in zip(old, new, strict=True)):
+    if not all(
+        a.shape == b.shape and ((a == b) | (a != a)).all() for a, b in zip(old, new, strict=True)
+    ):
         raise ValueError(
             f"Getting {missing} meant running the episodes again, and the same seeds gave other "
             "observations. Make reset(seed=) fix all chance, or record it when collecting."

@@ -82,7 +82,11 @@ class GamesDriver(Driver):
     def step(self, slots: Slots, moves: Moves) -> tuple[Rewards, NDArray[np.bool_]]:
         chosen: dict[int, dict[Player, Any]] = defaultdict(dict)
         for turn, actions in moves:
-            own = actions.tolist() if actions.ndim == 1 and actions.dtype.kind == "i" else actions.copy()
+            own = (
+                actions.tolist()
+                if actions.ndim == 1 and actions.dtype.kind == "i"
+                else actions.copy()
+            )
             for slot, action in zip(turn.slots.tolist(), own, strict=True):
                 chosen[slot][turn.player] = action
         rewards: Rewards = defaultdict(lambda: np.zeros(len(slots)))
@@ -126,7 +130,9 @@ class BatchedDriver(Driver):
     def ending(self, slot: int) -> Ending:
         last = observations.take(self._batch.observe(np.array([slot])), 0)
         terminated = bool(self._terminated[slot])
-        return Ending(terminated, self._truncated[slot] or not terminated, last, self._batch.info(slot))
+        return Ending(
+            terminated, self._truncated[slot] or not terminated, last, self._batch.info(slot)
+        )
 
 
 class ReplayDriver(Driver):
@@ -145,7 +151,9 @@ class ReplayDriver(Driver):
         rows = self._row[slots]
         legal = None if recording.legal is None else recording.legal[rows]
         seen = observations.take(recording.observations, rows)
-        return [Turn(self._player, slots, seen, legal, recording.actions[rows])] if len(rows) else []
+        return (
+            [Turn(self._player, slots, seen, legal, recording.actions[rows])] if len(rows) else []
+        )
 
     def step(self, slots: Slots, moves: Moves) -> tuple[Rewards, NDArray[np.bool_]]:
         rewards = self._recording.rewards.take(self._row[slots], mode="clip") * self._going(slots)
@@ -154,7 +162,9 @@ class ReplayDriver(Driver):
 
     def ending(self, slot: int) -> Ending:
         episode = self._recording[int(self._episode[slot])]
-        return Ending(episode.terminated, episode.truncated, episode.final_observation, episode.info)
+        return Ending(
+            episode.terminated, episode.truncated, episode.final_observation, episode.info
+        )
 
 
 def live_driver(world: World, capacity: int, needs_env: bool) -> Driver:

@@ -52,6 +52,8 @@ class Episodes:
     #: "live" where the agent chose the actions, "replayed" or "logged" where it did not.
     mode: str
     agent: Agent | None = field(default=None, metadata=codec.TRANSIENT)
+    #: The arguments of `collect` that shaped unedited, live episodes; None for any others.
+    settings: dict[str, Any] | None = field(default=None, metadata=codec.TRANSIENT)
     #: Runs the same episodes again, with other ``sites`` and ``concepts``.
     rerun: Callable[..., "Episodes"] | None = field(default=None, metadata=codec.TRANSIENT)
 
@@ -84,8 +86,12 @@ class Episodes:
         rows, rerun = self.rows_of(chosen), self.rerun
         by_row = ("observations", "actions", "rewards", "policy", "legal", "clock", "activations")
         changes = {n: take(x, rows) for n in by_row if (x := getattr(self, n)) is not None}
-        changes |= {n: getattr(self, n)[chosen] for n in ("lengths", "seeds", "terminated", "truncated")}
-        changes |= {n: [getattr(self, n)[i] for i in chosen] for n in ("final_observations", "infos")}
+        changes |= {
+            n: getattr(self, n)[chosen] for n in ("lengths", "seeds", "terminated", "truncated")
+        }
+        changes |= {
+            n: [getattr(self, n)[i] for i in chosen] for n in ("final_observations", "infos")
+        }
         changes["labels"] = {name: labels.take(rows) for name, labels in self.labels.items()}
         changes["rerun"] = rerun and (lambda **wanted: rerun(**wanted)[chosen])
         return replace(self, **changes)
@@ -127,13 +133,16 @@ class Episodes:
     def groups(self) -> Ints:
         """A number for each episode, shared by those with the same observations and actions."""
         seen: dict[bytes, int] = {}
-        columns = [*trees.leaves(self.observations).values(), self.actions]
+        parts = [*trees.leaves(self.observations).values(), self.actions]
+        columns = [x + 0 if x.dtype.kind == "f" else x for x in parts]  # -0.0 becomes 0.0
         groups = []
         for start, stop in zip(self.starts, self.starts[1:], strict=False):
             digest = hashlib.sha256()
             for column in columns:
                 part = column[start:stop]
-                digest.update(repr(part.tolist()).encode() if part.dtype == object else part.tobytes())
+                digest.update(
+                    repr(part.tolist()).encode() if part.dtype == object else part.tobytes()
+                )
             groups.append(seen.setdefault(digest.digest(), len(seen)))
         return np.array(groups)
 
@@ -146,7 +155,9 @@ class Episodes:
         rows, valid = self.padded_rows()
         legal = None if self.legal is None else self.legal[rows]
         observations = take(self.observations, rows)
-        return Sequences(observations, self.seeds, valid, self.actions[rows], self.rewards[rows], legal)
+        return Sequences(
+            observations, self.seeds, valid, self.actions[rows], self.rewards[rows], legal
+        )
 
     def as_world(self, action_space: gym.Space[Any] | None = None) -> World:
         """Stands in for the environment of an agent that only replays these episodes."""
@@ -155,7 +166,9 @@ class Episodes:
             action_space = gym.spaces.Box(-np.inf, np.inf, actions.shape[1:])
         elif action_space is None:
             counts = actions.max(0) + 1
-            action_space = gym.spaces.MultiDiscrete(counts) if counts.ndim else gym.spaces.Discrete(counts)
+            action_space = (
+                gym.spaces.MultiDiscrete(counts) if counts.ndim else gym.spaces.Discrete(counts)
+            )
         return World(None, None, action_space, take(self.observations, slice(64)))
 
     def save(self, path: PathLike) -> None:
@@ -195,26 +208,41 @@ class Episodes:
             return array.astype(object) if array.dtype.kind == "U" else array
 
         def arrays(value: Any) -> Any:  # lists are data here, not structure
-            return {k: arrays(v) for k, v in value.items()} if isinstance(value, Mapping) else np.asarray(value)
+            return (
+                {k: arrays(v) for k, v in value.items()}
+                if isinstance(value, Mapping)
+                else np.asarray(value)
+            )
 
         logged = [arrays(episode) for episode in observations]
         rows = trees.combine(lambda pieces: column("observations", pieces, 1), logged)
-        spare = [len(next(iter(trees.leaves(o).values()))) > n for o, n in zip(logged, lengths, strict=True)]
+        spare = [
+            len(next(iter(trees.leaves(o).values()))) > n
+            for o, n in zip(logged, lengths, strict=True)
+        ]
         ended = np.zeros(len(lengths), bool) if terminated is None else np.array(terminated, bool)
         return cls(
             observations=rows,
             actions=column("actions", actions),
-            rewards=np.zeros(lengths.sum()) if rewards is None else column("rewards", rewards).astype(float),
+            rewards=np.zeros(lengths.sum())
+            if rewards is None
+            else column("rewards", rewards).astype(float),
             policy=None,
             legal=None,
             clock=np.concatenate([np.arange(length) for length in lengths]),
-            activations={name: column(name, pieces) for name, pieces in (activations or {}).items()},
-            labels={name: encode(joined(name, pieces), name) for name, pieces in (labels or {}).items()},
+            activations={
+                name: column(name, pieces) for name, pieces in (activations or {}).items()
+            },
+            labels={
+                name: encode(joined(name, pieces), name) for name, pieces in (labels or {}).items()
+            },
             lengths=lengths,
             seeds=np.arange(len(lengths)),
             terminated=ended,
             truncated=~ended,
-            final_observations=[take(o, -1) if extra else None for o, extra in zip(logged, spare, strict=True)],
+            final_observations=[
+                take(o, -1) if extra else None for o, extra in zip(logged, spare, strict=True)
+            ],
             infos=[{} for _ in lengths],
             mode="logged",
         )
@@ -224,14 +252,17 @@ class Episode:
     """A view of one episode's rows. ``episode[site]`` is its (steps, ...) activations."""
 
     def __init__(self, episodes: Episodes, index: int) -> None:
-        self._all, self.index = episodes, index
+        self.episodes, self.index = episodes, index
         self.rows = slice(*episodes.starts[index : index + 2])
         self.actions, self.rewards = episodes.actions[self.rows], episodes.rewards[self.rows]
         self.clock, self.seed = episodes.clock[self.rows], int(episodes.seeds[index])
         self.policy = None if episodes.policy is None else episodes.policy[self.rows]
         self.terminated = bool(episodes.terminated[index])
         self.truncated = bool(episodes.truncated[index])
-        self.final_observation, self.info = episodes.final_observations[index], episodes.infos[index]
+        self.final_observation, self.info = (
+            episodes.final_observations[index],
+            episodes.infos[index],
+        )
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -240,16 +271,18 @@ class Episode:
         return f"<Episode of seed {self.seed}: {len(self)} steps, return {self.rewards.sum():.3g}>"
 
     def __getitem__(self, site: str) -> NDArray[Any]:
-        return self._all[site][self.rows]
+        return self.episodes[site][self.rows]
 
     @property
     def observations(self) -> Any:
-        return take(self._all.observations, self.rows)
+        return take(self.episodes.observations, self.rows)
 
     @property
     def labels(self) -> dict[str, Any]:
         """Masked arrays of each concept's labels."""
-        return {name: labels.take(self.rows).masked() for name, labels in self._all.labels.items()}
+        return {
+            name: labels.take(self.rows).masked() for name, labels in self.episodes.labels.items()
+        }
 
     def sequences(self) -> Sequences:
-        return self._all[[self.index]].sequences()
+        return self.episodes[[self.index]].sequences()

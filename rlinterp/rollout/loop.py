@@ -78,14 +78,18 @@ class _Loop:
         seat, studied = self.seat(turn.player), turn.player == self.player
         first = (seat.steps[turn.slots] == 0) | (studied and self.plan.memoryless)
         seat.action[turn.slots[first]], seat.reward[turn.slots[first]] = 0, 0
-        parts = [(rows, self.decide(seat, turn, rows, first[rows])) for rows in seat.memory.groups(first)]
+        parts = [
+            (rows, self.decide(seat, turn, rows, first[rows])) for rows in seat.memory.groups(first)
+        ]
         actions = np.empty_like(parts[0][1], shape=(len(first), *parts[0][1].shape[1:]))
         for rows, chosen in parts:
             actions[rows] = chosen
         seat.steps[turn.slots] += 1
         seat.reward[turn.slots] = 0
         if seat.agent.extras:
-            seat.action[turn.slots] = seat.agent.head.as_input(actions, len(actions)).to(seat.action)
+            seat.action[turn.slots] = seat.agent.head.as_input(actions, len(actions)).to(
+                seat.action
+            )
         return actions
 
     def decide(self, seat: _Seat, turn: Turn, rows: Any, first: NDArray[np.bool_]) -> NDArray[Any]:
@@ -121,7 +125,9 @@ class _Loop:
     def force(self, moment: Moment, actions: NDArray[Any]) -> None:
         if self.plan.force is None:
             return
-        for row, (episode, step) in enumerate(zip(moment.episode.tolist(), moment.step.tolist(), strict=True)):
+        for row, (episode, step) in enumerate(
+            zip(moment.episode.tolist(), moment.step.tolist(), strict=True)
+        ):
             script = self.plan.force(episode)
             if step < len(script) and script[step] is not None:
                 actions[row] = script[step]
@@ -150,7 +156,9 @@ def run(agent: Agent, driver: Driver, plan: Plan) -> Episodes:
     total, started, was_cut = len(plan.seeds), 0, False
     with ExitStack() as stack:
         stack.callback(driver.close)
-        advance = stack.enter_context(progress("Playing" if plan.mode == "live" else "Replaying", total))
+        advance = stack.enter_context(
+            progress("Playing" if plan.mode == "live" else "Replaying", total)
+        )
         loop, free = _Loop(agent, driver, plan, stack), np.arange(plan.capacity)
         while True:
             if len(free := free[: total - started]):
@@ -164,5 +172,7 @@ def run(agent: Agent, driver: Driver, plan: Plan) -> Episodes:
                 advance(len(free))
         episodes = loop.recorder.finish(plan.mode)
     if was_cut and plan.max_steps is None:
-        warnings.warn(f"Episodes were cut off at {MAX_STEPS:,} steps; set max_steps=.", stacklevel=3)
+        warnings.warn(
+            f"Episodes were cut off at {MAX_STEPS:,} steps; set max_steps=.", stacklevel=3
+        )
     return episodes

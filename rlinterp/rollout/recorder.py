@@ -64,12 +64,18 @@ class Recorder:
 
     def read(self, tensor: Tensor, site: Site) -> None:
         narrow = tensor.dtype in (torch.bfloat16, torch.float16)
-        self._pending[site.key] = tensor.to("cpu", torch.float32 if narrow else None, copy=True).numpy()
+        self._pending[site.key] = tensor.to(
+            "cpu", torch.float32 if narrow else None, copy=True
+        ).numpy()
 
     def add(self, moment: Moment, **columns: Any) -> None:
         """Ends one step of the network. The environments have not moved yet."""
         self._rows.append((moment.episode, moment.step))
-        for name, value in {"observations": moment.observation, "legal": moment.legal, **columns}.items():
+        for name, value in {
+            "observations": moment.observation,
+            "legal": moment.legal,
+            **columns,
+        }.items():
             self._columns[name].append(value)
         for key, value in self._pending.items():
             self._activations[key].append(value)
@@ -83,9 +89,13 @@ class Recorder:
             )
         for concept in self._concepts:
             if concept.of == "env" and moment.env is not None:
-                for row, (episode, step) in enumerate(zip(moment.episode, moment.step, strict=True)):
+                for row, (episode, step) in enumerate(
+                    zip(moment.episode, moment.step, strict=True)
+                ):
                     where = f"at step {step} of episode {episode}"
-                    self._labels[concept.name].append(concept.label(moment.env(row), moment.player, where))
+                    self._labels[concept.name].append(
+                        concept.label(moment.env(row), moment.player, where)
+                    )
 
     def reward(self, episodes: Ints, steps: Ints, rewards: NDArray[Any]) -> None:
         self._rewards.append((episodes, steps, rewards))
@@ -96,12 +106,16 @@ class Recorder:
             for key, value in ending.info.items()
             if isinstance(value, int | float | str | np.generic)
         }
-        self._endings[episode] = ending._replace(observation=copy.deepcopy(ending.observation), info=scalars)
+        self._endings[episode] = ending._replace(
+            observation=copy.deepcopy(ending.observation), info=scalars
+        )
 
     def finish(self, mode: str) -> Episodes:
         if not self._rows:
             raise ValueError("The studied player had no turn in any of these episodes.")
-        lengths = np.bincount(np.concatenate([e for e, _ in self._rows]), minlength=len(self._seeds))
+        lengths = np.bincount(
+            np.concatenate([e for e, _ in self._rows]), minlength=len(self._seeds)
+        )
         starts = np.cumsum(lengths) - lengths
         places = [starts[episode] + step for episode, step in self._rows]
         episode, step, gains = map(np.concatenate, zip(*self._rewards, strict=True))
@@ -118,7 +132,9 @@ class Recorder:
             **columns,
             legal=None if all(mask.all() for mask in legal) else _sorted("The mask", legal, places),
             rewards=rewards.astype(np.float64),
-            activations={key: _sorted(key, chunks, places) for key, chunks in self._activations.items()},
+            activations={
+                key: _sorted(key, chunks, places) for key, chunks in self._activations.items()
+            },
             labels={},
             lengths=lengths,
             seeds=self._seeds,

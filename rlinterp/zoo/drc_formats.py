@@ -39,10 +39,20 @@ def save_drc(path: Path, config: DRCConfig, weights: Mapping[str, Tensor], train
 
 def _read_own(path: Path) -> tuple[DRCConfig, Weights]:
     weights, meta = storage.read(path, _KIND)
-    return DRCConfig(**meta["config"] | {"observation": tuple(meta["config"]["observation"])}), weights
+    return DRCConfig(
+        **meta["config"] | {"observation": tuple(meta["config"]["observation"])}
+    ), weights
 
 
-def _cell(layer: int, encoded: Tensor, below: Tensor, own: Tensor, pooled: Tensor, bias: Tensor, mix: Tensor) -> Weights:
+def _cell(
+    layer: int,
+    encoded: Tensor,
+    below: Tensor,
+    own: Tensor,
+    pooled: Tensor,
+    bias: Tensor,
+    mix: Tensor,
+) -> Weights:
     """One layer's weights, from the (gates, channels, 3, 3) kernel of each of its inputs."""
     parts = {
         "drive.weight": encoded,
@@ -59,13 +69,26 @@ def _read_bush(path: Path, board: tuple[int, int]) -> tuple[DRCConfig, Weights]:
     theirs = saved.get("actor_net_state_dict", saved) if isinstance(saved, dict) else {}
     layers = sum(bool(re.fullmatch(r"core\.layers\.\d+\.main\.weight", str(key))) for key in theirs)
     if not layers:
-        raise ValueError(f"{path} is not a DRC of Bush et al.'s: it has no core.layers.0.main.weight.")
-    renamed = {"encoder": "encoder.0", "hidden": "final_layer", "policy": "policy", "value": "baseline"}
-    weights = {f"{a}.{part}": theirs[f"{b}.{part}"] for a, b in renamed.items() for part in ("weight", "bias")}
+        raise ValueError(
+            f"{path} is not a DRC of Bush et al.'s: it has no core.layers.0.main.weight."
+        )
+    renamed = {
+        "encoder": "encoder.0",
+        "hidden": "final_layer",
+        "policy": "policy",
+        "value": "baseline",
+    }
+    weights = {
+        f"{a}.{part}": theirs[f"{b}.{part}"]
+        for a, b in renamed.items()
+        for part in ("weight", "bias")
+    }
     channels, inputs = weights["encoder.weight"].shape[:2]
     for d in range(layers):
         # The fifth block of gates is never read.
-        kernel, bias = (theirs[f"core.layers.{d}.main.{p}"][: 4 * channels] for p in ("weight", "bias"))
+        kernel, bias = (
+            theirs[f"core.layers.{d}.main.{p}"][: 4 * channels] for p in ("weight", "bias")
+        )
         scales, offset = (theirs[f"core.layers.{d}.proj.{p}"] for p in ("weight", "bias"))
         mix = torch.cat([scales.reshape(channels, 2).T, offset[None]])
         encoded, below, own, pooled = kernel.chunk(4, 1)
@@ -97,18 +120,29 @@ def _read_far(folder: Path, board: tuple[int, int]) -> tuple[DRCConfig, Weights]
     settings = trees.leaves(described.get("cfg", described)["net"])
     for name, supported in _FAR_SETTINGS.items():
         if settings.get(name) != supported:
-            raise ValueError(f"{folder} has {name}={settings.get(name)!r}; only a DRC with {supported!r} loads.")
+            raise ValueError(
+                f"{folder} has {name}={settings.get(name)!r}; only a DRC with {supported!r} loads."
+            )
     flat = trees.leaves(read_flax(folder / "model")["params"]["params"])
 
     def get(name: str, rank: int) -> Tensor:
         array = flat[name if name in flat else f"network_params.{name}"]
-        tensor = torch.tensor(array[0] if array.ndim > rank else array)  # a leading axis is the device
+        tensor = torch.tensor(
+            array[0] if array.ndim > rank else array
+        )  # a leading axis is the device
         return tensor.permute(3, 2, 0, 1) if rank == 4 else tensor
 
     weights = {}
     for ours, theirs in (("encoder.1", "conv_list_0"), ("encoder.3", "conv_list_1")):
-        weights |= {f"{ours}.weight": get(f"{theirs}.kernel", 4), f"{ours}.bias": get(f"{theirs}.bias", 1)}
-    for ours, theirs in (("hidden", "dense_list_0"), ("policy", "actor_params.Output"), ("value", "critic_params.Output")):
+        weights |= {
+            f"{ours}.weight": get(f"{theirs}.kernel", 4),
+            f"{ours}.bias": get(f"{theirs}.bias", 1),
+        }
+    for ours, theirs in (
+        ("hidden", "dense_list_0"),
+        ("policy", "actor_params.Output"),
+        ("value", "critic_params.Output"),
+    ):
         scale = settings.get("head_scale", 1) if ours == "value" else 1
         weights[f"{ours}.weight"] = scale * get(f"{theirs}.kernel", 2).T
         weights[f"{ours}.bias"] = scale * get(f"{theirs}.bias", 1)
@@ -128,7 +162,9 @@ def _read_far(folder: Path, board: tuple[int, int]) -> tuple[DRCConfig, Weights]
     weights["fence.conv.weight"] = torch.cat(fences)
     actions, hidden = weights["policy.weight"].shape
     shape = (inputs, rows, columns)
-    return DRCConfig(shape, actions, layers, settings["repeats_per_step"], channels, hidden, "far"), weights
+    return DRCConfig(
+        shape, actions, layers, settings["repeats_per_step"], channels, hidden, "far"
+    ), weights
 
 
 def load_drc(path: Path, board: tuple[int, int], ticks: int | None = None) -> DRC:

@@ -33,23 +33,31 @@ _COMPILE_FROM_STEPS = 50_000
 class Settings:
     """``steps`` of imitation, then ``rl_steps`` of RL. With ``steps=0`` the run is pure RL."""
 
-    steps: int = 4_200_000
+    steps: int = 5_600_000
     rl_steps: int = 0
     layers: int = 3
     ticks: int = 3
-    rate: float = 6e-3
+    rate: float = 4e-3
     rl_rate: float = 2e-4
     weight_decay: float = 0.04
-    width: int = 32
+    #: The weight of the imitation loss on actions that lead to deadlock.
+    safety: float = 4.0
+    #: The weight of a penalty on cell states beyond 2, which otherwise drift as counters.
+    cell_penalty: float = 0.003
+    width: int = 64
     unroll: int = 8
     rl_unroll: int = 20
     snapshot_every: int = 250_000
     seed: int = 0
+    #: Stops here, without changing the schedule.
+    stop_at: int = 2**62
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            if not name.endswith(("rate", "decay")):
-                require_count(name, value, 2**62, least=int(name not in ("steps", "rl_steps", "seed")))
+            if isinstance(getattr(Settings, name), int):
+                require_count(
+                    name, value, 2**62, least=int(name not in ("steps", "rl_steps", "seed"))
+                )
 
     def rate_at(self, step: int) -> float:
         """Each phase warms up, holds for its first quarter, then falls linearly to zero."""
@@ -115,6 +123,8 @@ class _Run:
                 objective.arena.cut_gradients()
                 with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
                     losses = objective(unroll)
+                excess = [(layer.c.float().abs() - 2).relu() for layer in objective.arena.state]
+                losses["cells"] = settings.cell_penalty * sum(x.square().mean() for x in excess)
                 self.net.zero_grad()
                 torch.autograd.backward(torch.stack(list(losses.values())).sum())
                 self.tied.project(gradients=True)
@@ -151,14 +161,14 @@ def train(folder: Path, levels: Sequence[LevelSource] = (), **options: Any) -> P
         def draw() -> Boards:
             return sources[rng.integers(len(sources))].get(int(rng.integers(2**62)))
 
-        total = settings.steps + settings.rl_steps
+        total = min(settings.steps + settings.rl_steps, settings.stop_at)
         if total - run.step >= _COMPILE_FROM_STEPS and shutil.which("g++"):
             for module in run.net.modules():
                 if isinstance(module, ConvLSTMCell):
                     module.compile(dynamic=False)
-        if run.step < settings.steps:
-            imitation = Imitation(Arena(run.net, draw, settings.width))
-            run.learn(imitation, settings.unroll, settings.steps)
+        if run.step < min(settings.steps, total):
+            imitation = Imitation(Arena(run.net, draw, settings.width), settings.safety)
+            run.learn(imitation, settings.unroll, min(settings.steps, total))
             run.export("imitation.safetensors")
         if run.step < total:
             run.learn(ActorCritic(Arena(run.net, draw, settings.width)), settings.rl_unroll, total)

@@ -23,8 +23,8 @@ class Imitation:
 
     OWN_CHOICE = 0.7
 
-    def __init__(self, arena: Arena) -> None:
-        self.arena = arena
+    def __init__(self, arena: Arena, safety: float) -> None:
+        self.arena, self._safety = arena, safety
         self._solvers: dict[int, Solver] = {}
 
     def _look_ahead(self) -> Tensor:
@@ -46,7 +46,7 @@ class Imitation:
                 torch.stack(
                     [
                         -_only(log_probs, optimal).logsumexp(1).mean(),
-                        -2 * _only(log_probs, safe).logsumexp(1).mean(),
+                        -self._safety * _only(log_probs, safe).logsumexp(1).mean(),
                         0.25 * F.huber_loss(value, ahead[:, 0] / 10),
                     ]
                 )

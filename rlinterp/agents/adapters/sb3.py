@@ -25,11 +25,15 @@ def _unwrap(env: Any) -> tuple[Any, Any]:
         if (kind := type(env).__name__) == "VecNormalize":
             normalizer = env
         elif kind not in ("VecTransposeImage", "VecMonitor", "VecCheckNan"):
-            raise ValueError(f"{kind} is not supported: use the Gymnasium wrapper that does the same.")
+            raise ValueError(
+                f"{kind} is not supported: use the Gymnasium wrapper that does the same."
+            )
         env = env.venv
     if comes_from(env, "stable_baselines3") and hasattr(env, "num_envs"):
         if not hasattr(env, "envs"):
-            raise ValueError(f"{type(env).__name__} hides its environments: pass an id or function.")
+            raise ValueError(
+                f"{type(env).__name__} hides its environments: pass an id or function."
+            )
         env = env.envs[0]
     # Monitor may hold an open file, and adds nothing that the policy sees.
     return env.env if type(env).__name__ == "Monitor" else env, normalizer
@@ -38,7 +42,9 @@ def _unwrap(env: Any) -> tuple[Any, Any]:
 def _frozen(normalizer: Any) -> Callable[[Any], Any]:
     """VecNormalize's transform of observations, with the statistics as they are now."""
     if isinstance(normalizer, str | os.PathLike):
-        normalizer = load_pickle(normalizer)
+        path, normalizer = normalizer, load_pickle(normalizer)
+        if not hasattr(normalizer, "norm_obs"):
+            raise ValueError(f"{path} is not a saved VecNormalize.")
     if not normalizer or not normalizer.norm_obs:
         return lambda observation: observation
     clip, running = normalizer.clip_obs, normalizer.obs_rms
@@ -53,7 +59,9 @@ def _frozen(normalizer: Any) -> Callable[[Any], Any]:
         mean, deviation = (moment.to(x.device) for moment in moments[key])
         return ((x - mean) / deviation).clamp(-clip, clip).float()
 
-    return lambda x: {k: scale(k, v) for k, v in x.items()} if isinstance(x, dict) else scale(None, x)
+    return lambda x: (
+        {k: scale(k, v) for k, v in x.items()} if isinstance(x, dict) else scale(None, x)
+    )
 
 
 def _channels_first(observation: Any, space: Any) -> Any:
@@ -71,7 +79,10 @@ def _memories(policy: Any) -> dict[str, Any]:
 
 def _initial_state(policy: Any, batch: int) -> Any:
     return {
-        name: {x: torch.zeros(lstm.num_layers, batch, lstm.hidden_size, device=policy.device) for x in "hc"}
+        name: {
+            x: torch.zeros(lstm.num_layers, batch, lstm.hidden_size, device=policy.device)
+            for x in "hc"
+        }
         for name, lstm in _memories(policy).items()
     }
 
@@ -84,9 +95,13 @@ def _step(policy: Any, observation: Any, state: Any) -> Any:
         output, (h, c) = lstm(latent[name][None], (state[name]["h"], state[name]["c"]))
         latent[name], following[name] = output[0], {"h": h, "c": c}
     if following and "critic" not in following:
-        latent["critic"] = latent["actor"] if policy.shared_lstm else policy.critic(latent["critic"])
+        latent["critic"] = (
+            latent["actor"] if policy.shared_lstm else policy.critic(latent["critic"])
+        )
     policy.value_net(policy.mlp_extractor.forward_critic(latent["critic"]))
-    distribution = policy._get_action_dist_from_latent(policy.mlp_extractor.forward_actor(latent["actor"]))
+    distribution = policy._get_action_dist_from_latent(
+        policy.mlp_extractor.forward_actor(latent["actor"])
+    )
     return getattr(distribution, "distributions", None) or distribution.distribution, following
 
 
@@ -115,6 +130,8 @@ def rlinterp_adapt(model: Any, env: Any, options: dict[str, Any]) -> Adapted | N
     normalize = _frozen(normalizer)
 
     def step(policy: Any, observation: Any, state: Any) -> Any:
-        return _step(policy, _channels_first(normalize(observation), policy.observation_space), state)
+        return _step(
+            policy, _channels_first(normalize(observation), policy.observation_space), state
+        )
 
     return Adapted(policy, step, _initial_state, env)

@@ -44,7 +44,9 @@ def _argument(value: Any) -> Any:
 def _as_trained(space: Any) -> Any:
     if isinstance(space, gym.spaces.Dict):
         return gym.spaces.Dict({key: _as_trained(part) for key, part in space.items()})
-    if preprocessing.is_image_space(space) and not preprocessing.is_image_space_channels_first(space):
+    if preprocessing.is_image_space(space) and not preprocessing.is_image_space_channels_first(
+        space
+    ):
         return VecTransposeImage.transpose_space(space)
     return space
 
@@ -56,7 +58,9 @@ def load_policy(path: PathLike, env: Any) -> tuple[Any, bool]:
             data = json.loads(archive.read("data"))
             weights = torch.load(io.BytesIO(archive.read("policy.pth")), "cpu", weights_only=True)
     except (zipfile.BadZipFile, KeyError) as error:
-        raise ValueError(f"{path} is truncated or is not a Stable-Baselines3 model ({error}).") from None
+        raise ValueError(
+            f"{path} is truncated or is not a Stable-Baselines3 model ({error})."
+        ) from None
     described = data["policy_class"]
     name = re.match(r"<function (\w+)\.", described.get("__init__", ""))
     kind = _known(f"{described['__module__']}.{name[1] if name else '?'}")

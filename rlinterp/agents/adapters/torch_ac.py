@@ -28,7 +28,9 @@ def _one_by_one(observation: Any) -> list[Any]:
 @hookimpl
 def rlinterp_adapt(model: Any, options: dict[str, Any]) -> Adapted | None:
     recurrent = hasattr(model, "memory_size") and getattr(model, "recurrent", False)
-    if not isinstance(model, nn.Module) or not (recurrent or getattr(model, "recurrent", None) is False):
+    if not isinstance(model, nn.Module) or not (
+        recurrent or getattr(model, "recurrent", None) is False
+    ):
         return None
     preprocess = options.pop("preprocess_obss", None)
     if preprocess is None and getattr(model, "use_text", False):

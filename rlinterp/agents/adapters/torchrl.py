@@ -10,7 +10,15 @@ from torch import Tensor
 from rlinterp.agents.adapters import Adapted, comes_from
 from rlinterp.plugins import hookimpl
 
-_HARMLESS = {"Compose", "InitTracker", "TensorDictPrimer", "StepCounter", "RewardSum", "DoubleToFloat"}
+_HARMLESS = {
+    "Compose",
+    "ModuleList",
+    "InitTracker",
+    "TensorDictPrimer",
+    "StepCounter",
+    "RewardSum",
+    "DoubleToFloat",
+}
 
 
 def _gymnasium_env(env: Any) -> Any:

@@ -1,0 +1,5 @@
+"""``python -m rlinterp``."""
+
+from rlinterp.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Whether a concept is used: directions, and edits judged in live play."""
