@@ -1,4 +1,4 @@
-"""sb3-contrib's RecurrentPPO, trained under VecNormalize. Its actor and critic have a memory each."""
+"""sb3-contrib's RecurrentPPO, trained under VecNormalize. Actor and critic have a memory each."""
 
 from memory_task import MemoryTask, side
 from sb3_contrib import RecurrentPPO

@@ -1,6 +1,7 @@
 """`check_agent`: the contract that every engine relies on, one invariant at a time."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from torch import nn
@@ -28,10 +29,15 @@ def _computed(episodes: Episodes) -> object:
 
 
 def _seeds_fix_the_environment(agent: Agent, alone: Episodes) -> str:
-    def follow(**options: object) -> object:
+    def follow(**options: Any) -> object:
         played = collect(
-            agent, _SEEDS, sites=[], max_steps=_STEPS, force=lambda i: alone[i].actions, **options
-        )  # type: ignore[arg-type]
+            agent,
+            _SEEDS,
+            sites=[],
+            max_steps=_STEPS,
+            force=lambda i: list(alone[i].actions),
+            **options,
+        )
         return played.lengths, played.observations, played.rewards
 
     # A concept of the environment makes the rollout use plain environments.
@@ -93,7 +99,7 @@ _CHECKS: list[Callable[[Agent, Episodes], str]] = [
 
 
 def check_agent(agent: Agent) -> list[str]:
-    """Plays a few short episodes. Returns what holds, or raises a ValueError that says what to fix."""
+    """Plays a few short episodes. Returns what holds, or raises ValueError saying what to fix."""
     before = agent.fingerprint()
     alone = collect(agent, _SEEDS, batch_size=1, max_steps=_STEPS)
     passed = [check(agent, alone) for check in _CHECKS]

@@ -226,7 +226,7 @@ def train(
 
 @app.command()
 def check(agent: AgentName, levels: Levels = None, checkpoint: Checkpoint = None) -> None:
-    """Check that an agent's memory is carried and reset, and that batches agree with single runs."""
+    """Check that memory is carried and reset, and that batches agree with single runs."""
     for line in rlinterp.check_agent(_load(agent, checkpoint=checkpoint, levels=levels)):
         print(f"ok: {line}")
 

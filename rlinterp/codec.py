@@ -49,9 +49,9 @@ def _encode(value: Any, tensors: dict[str, Tensor]) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "OUS":
         return {"objects": each(value.ravel()), "shape": value.shape}
     if isinstance(value, Tensor | np.ndarray):
-        array = isinstance(value, np.ndarray)
-        tensors[key := str(len(tensors))] = torch.tensor(value.copy()) if array else value
-        return {"array" if array else "tensor": key}
+        key = str(len(tensors))
+        tensors[key] = value if isinstance(value, Tensor) else torch.from_numpy(value.copy())
+        return {"tensor" if isinstance(value, Tensor) else "array": key}
     if isinstance(value, list | tuple | set):
         return {"tuple": each(value)} if isinstance(value, tuple) else each(value)
     if isinstance(value, range):

@@ -48,8 +48,9 @@ def load_checkpoint(path: PathLike) -> Any:
                 return torch.load(file, "cpu", weights_only=True)
         except (RuntimeError, ValueError, OSError, EOFError, pickle.UnpicklingError) as error:
             reason = str(error).partition("WeightsUnpickler error:")[2] or str(error)
+            reason = reason.strip().partition("\n")[0]
             raise ValueError(
-                f"{path} is truncated or is not a PyTorch checkpoint ({reason.strip().splitlines()[0]})"
+                f"{path} is truncated or is not a PyTorch checkpoint ({reason})"
             ) from None
 
 

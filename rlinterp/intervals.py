@@ -34,19 +34,23 @@ class Estimate:
     def value(self) -> float:
         return float(self.draws[0])
 
-    @property
-    def interval(self) -> tuple[float, float]:
-        """95%: percentiles, widened as Student's t is where there are few groups."""
+    def _bounds(self, miss: float) -> tuple[float, float]:
+        """Percentiles, widened as Student's t is where there are few groups."""
         free = max(self.groups - 1, 1)
-        tail = float(ndtr(math.sqrt((free + 1) / free) * stdtrit(free, 0.025)))
+        tail = float(ndtr(math.sqrt((free + 1) / free) * stdtrit(free, miss)))
         with warnings.catch_warnings(action="ignore"):  # undefined stays undefined
             low, high = np.nanquantile(self.draws[1:], [tail, 1 - tail])
         return min(float(low), self.value), max(float(high), self.value)
 
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Two-sided, at 95%."""
+        return self._bounds(0.025)
+
     def clearly_above(self, other: "Estimate") -> bool:
-        """The paired difference exceeds `MARGIN`, and its whole interval is above zero."""
+        """The paired difference exceeds `MARGIN`, and is positive in a one-sided test at 5%."""
         difference = self - other
-        return difference.value > MARGIN and difference.interval[0] > 0
+        return difference.value > MARGIN and difference._bounds(0.05)[0] > 0
 
     def columns(self, name: str = "score", prefix: str = "") -> dict[str, float]:
         low, high = self.interval
@@ -54,14 +58,16 @@ class Estimate:
 
 
 class Resampler:
-    """Resamples the groups of some items; ``groups`` has a number for each item."""
+    """Resamples the groups of some items; ``groups`` has a number for each item.
 
-    def __init__(self, groups: ArrayLike, seed: int = 0) -> None:
+    Each draw takes ``share`` times as many groups as there are, which divides variances by it.
+    """
+
+    def __init__(self, groups: ArrayLike, seed: int = 0, share: float = 1.0) -> None:
         self.block = np.unique(groups, return_inverse=True)[1] % MAX_BLOCKS
         self.blocks = int(self.block.max()) + 1
-        draws = np.random.default_rng(seed).multinomial(
-            self.blocks, [1 / self.blocks] * self.blocks, DRAWS
-        )
+        size, even = math.ceil(share * self.blocks), [1 / self.blocks] * self.blocks
+        draws = np.random.default_rng(seed).multinomial(size, even, DRAWS)
         self._weights = np.vstack([np.ones(self.blocks), draws])
 
     def totals(self, per_block: NDArray[Any]) -> NDArray[np.float64]:

@@ -136,7 +136,7 @@ class Registry:
         return named[name][0]
 
     def adapt(self, model: Any, env: Any, options: dict[str, Any]) -> "Adapted | None":
-        return self.manager.hook.rlinterp_adapt(model=model, env=env, options=options)  # type: ignore[no-any-return]
+        return self.manager.hook.rlinterp_adapt(model=model, env=env, options=options)
 
 
 @cache

@@ -14,32 +14,42 @@ def join(*parts: object) -> str:
     return ".".join(text for part in parts if (text := str(part)))
 
 
+def _children(tree: Any) -> dict[Any, Any] | None:
+    """None for a leaf."""
+    if isinstance(tree, Tensor | np.ndarray):
+        return None
+    if isinstance(tree, tuple | list):
+        return dict(zip(getattr(tree, "_fields", range(len(tree))), tree, strict=True))
+    if isinstance(tree, Mapping):
+        return dict(tree.items())
+    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
+        return {f.name: getattr(tree, f.name, None) for f in dataclasses.fields(tree)}
+    return None
+
+
+def _rebuilt(tree: Any, children: dict[Any, Any]) -> Any:
+    kind: Any = type(tree)
+    if isinstance(tree, tuple | list):
+        return kind(**children) if hasattr(tree, "_fields") else kind(children.values())
+    if isinstance(tree, dict):  # subclasses have constructors of their own
+        mapping = kind.__new__(kind)
+        mapping.update(children)
+        return mapping
+    if isinstance(tree, Mapping):
+        return kind(children)
+    instance = copy.copy(tree)
+    for name, value in children.items():
+        object.__setattr__(instance, name, value)
+    return instance
+
+
 def map_named(function: Callable[[str, Any], Any], tree: Any, path: str = "") -> Any:
     """The same structure with ``function(path, leaf)`` for each leaf."""
-    if isinstance(tree, Tensor | np.ndarray):
+    if (children := _children(tree)) is None:
         return function(path, tree)
     prefix = f"{path}." if path else ""
-    if isinstance(tree, tuple | list):
-        fields = getattr(tree, "_fields", None)
-        items = [
-            map_named(function, item, f"{prefix}{key}")
-            for key, item in zip(fields or range(len(tree)), tree, strict=True)
-        ]
-        return type(tree)(*items) if fields else type(tree)(items)
-    if isinstance(tree, Mapping):
-        mapped = {key: map_named(function, item, f"{prefix}{key}") for key, item in tree.items()}
-        if type(tree) is dict or not isinstance(tree, dict):
-            return mapped
-        subclass = type(tree).__new__(type(tree))
-        subclass.update(mapped)
-        return subclass
-    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
-        clone = copy.copy(tree)
-        for field in dataclasses.fields(tree):
-            value = map_named(function, getattr(tree, field.name), prefix + field.name)
-            object.__setattr__(clone, field.name, value)
-        return clone
-    return function(path, tree)
+    mapped = {key: map_named(function, item, f"{prefix}{key}") for key, item in children.items()}
+    return _rebuilt(tree, mapped)
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -47,8 +57,11 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
 
 
 def leaves(tree: Any, path: str = "") -> dict[str, Any]:
+    if (children := _children(tree)) is None:
+        return {path: tree}
     found: dict[str, Any] = {}
-    map_named(found.__setitem__, tree, path)
+    for key, item in children.items():
+        found |= leaves(item, f"{path}.{key}" if path else str(key))
     return found
 
 

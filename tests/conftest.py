@@ -15,7 +15,7 @@ def _seeded():
 
 @pytest.fixture(scope="session")
 def reference_data():
-    """Golden files and published agents, which live beside the checkout and are not ours to ship."""
+    """Golden files and published agents, kept beside the checkout: they are not ours to ship."""
     folder = Path(__file__).parents[2] / "shared" / "data"
     if not folder.is_dir():
         pytest.skip("the reference data is not beside this checkout")

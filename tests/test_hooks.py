@@ -251,7 +251,7 @@ def test_gradients_flow_through_time_in_eval_mode_and_reach_substituted_weights(
 
 
 def test_a_wrong_site_name_suggests_the_nearest():
-    with pytest.raises(ValueError, match="no site 'polcy'. Did you mean 'policy'"):
+    with pytest.raises(ValueError, match=r"no site 'polcy'\. Did you mean 'policy'"):
         rlinterp.probe(uses_cue(), lambda env: 0, sites=["polcy"])
 
 

@@ -56,7 +56,8 @@ def test_the_wheel_runs_the_main_job(repository, tmp_path):
         "import rlinterp, rlinterp_sokoban\n"
         "print(rlinterp.__file__, rlinterp_sokoban.__file__)\n"
         "agent = rlinterp.load('sokoban-drc')\n"
-        "result = rlinterp.probe(agent, 'box_push_direction', episodes=30, sites='state.1.*', controls='basic')\n"
+        "result = rlinterp.probe(agent, 'box_push_direction', episodes=30,"
+        "    sites='state.1.*', controls='basic')\n"
         "result.save('report.html')\n"
         "assert result.represented"
     )

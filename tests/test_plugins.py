@@ -12,7 +12,8 @@ HEADER = "from rlinterp import AgentEntry, hookimpl\n@hookimpl\n"
 
 
 def offering(name, **fields):
-    return f"{HEADER}def rlinterp_agents(): return [AgentEntry({name!r}, 'known:uses_cue', **{fields})]"
+    entry = f"AgentEntry({name!r}, 'known:uses_cue', **{fields})"
+    return f"{HEADER}def rlinterp_agents(): return [{entry}]"
 
 
 @pytest.fixture
@@ -53,7 +54,7 @@ def test_a_broken_plugin_is_named_and_the_rest_work(add, name, source, why):
 
 def test_a_missing_extra_is_named_and_a_duplicate_refused(add):
     add("a", offering("heavy", extra="big", needs=("not_installed",)))
-    with pytest.raises(ModuleNotFoundError, match="needs not_installed. Install the extra 'big'"):
+    with pytest.raises(ModuleNotFoundError, match=r"needs not_installed\. Install the extra 'big'"):
         rlinterp.load("heavy")
     add("b", offering("heavy"))
     with pytest.raises(ValueError, match="Two plugins offer 'heavy'"):
@@ -74,7 +75,7 @@ def test_importing_and_listing_load_nothing_optional():
     script = (
         "import sys, rlinterp; assert 'torch' not in sys.modules\n"
         "from rlinterp.cli import list_; list_(as_json=True)\n"
-        "assert not {'numba', 'pandas', 'matplotlib', 'torchrl', 'stable_baselines3'} & set(sys.modules)"
+        "assert not {'numba', 'pandas', 'matplotlib', 'torchrl', 'sb3_contrib'} & set(sys.modules)"
     )
     listing = json.loads(subprocess.check_output([sys.executable, "-c", script]))
     assert "box_push_direction" in listing["concepts"]["sokoban-drc"]

@@ -60,7 +60,7 @@ def test_names_stay_text_in_tables_pictures_and_notebooks(results, tmp_path):
     assert rows[0]["edit"] == f"'{HOSTILE}"
     assert [float(row["return_change"]) for row in rows] == steering.table.return_change.tolist()
     assert "&lt;b&gt;" in steering._repr_html_()
-    with pytest.raises(ValueError, match="no file type '.htm'. Did you mean '.html'"):
+    with pytest.raises(ValueError, match=r"Did you mean '\.html'"):
         steering.save(tmp_path / "t.htm")
 
 
@@ -100,7 +100,7 @@ def test_a_damaged_or_newer_file_is_named(tmp_path, monkeypatch):
 
 
 def test_files_of_format_1_still_open():
-    """Made once, by ``python tests/fixtures/make.py``. Never remake it: add a file for a new format."""
+    """Made once, by fixtures/make.py. Never remake it: add a file for each new format."""
     stored = rlinterp.load_file(Path(__file__).parent / "fixtures" / "format-1.safetensors")
     assert stored["verdict"].used
     assert all(result.summary() for result in stored["results"])

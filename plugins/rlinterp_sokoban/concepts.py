@@ -1,4 +1,4 @@
-"""Bush et al.'s concepts. A class is always the direction of travel: entering from the left is "right"."""
+"""Bush et al.'s concepts. A class is the direction of travel: entering from the left is "right"."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ def boards_of(episode: Episode) -> NDArray[np.int64]:
     """(steps + 1, 8, 8) square codes: before each action, and after the last."""
     if episode.final_observation is None:
         raise ValueError("Sokoban's concepts need the observation after the last action.")
-    return np.concatenate([episode.observations, episode.final_observation[None]]).argmax(1)  # type: ignore[no-any-return]
+    return np.concatenate([episode.observations, episode.final_observation[None]]).argmax(1)
 
 
 def _next_move(
@@ -25,7 +25,7 @@ def _next_move(
         there = occupant[boards_of(episode)]
         moved = there[1:] & ~there[:-1] if entering else there[:-1] & ~there[1:]
         events = moved * episode.actions[:, None, None] if directed else moved
-        # As in the paper, the time limit is part of the game: "never" means before the episode ends.
+        # As in the paper, the time limit is part of the game: "never" means within the episode.
         return next_event(events.astype(np.int8), complete=True)
 
     return concept(label, name=name, classes=DIRECTIONS if directed else ("never", "again"))

@@ -47,7 +47,7 @@ class SokobanBatch:
 _ONLY = np.zeros(1, np.int64)
 
 
-class SokobanEnv(gym.Env[Boards, int]):
+class SokobanEnv(gym.Env[Boards, Any]):
     """Bush et al.'s rules. The observation is the (7, 8, 8) one-hot interior of the board.
 
     Actions are no-op, up, down, left and right. A step costs 0.01, a box gives +1 on reaching a
@@ -65,7 +65,7 @@ class SokobanEnv(gym.Env[Boards, int]):
         self.levels = levels if isinstance(levels, Levels) else Levels(levels)
         self.step_limit, self.render_mode = step_limit, render_mode
         self.observation_space = gym.spaces.Box(0, 1, (7, SIZE, SIZE), np.uint8)
-        self.action_space = gym.spaces.Discrete(5)  # type: ignore[assignment]
+        self.action_space = gym.spaces.Discrete(5)
         self._batch = self.batched(1)
 
     def batched(self, size: int) -> SokobanBatch:
@@ -74,7 +74,7 @@ class SokobanEnv(gym.Env[Boards, int]):
     @property
     def board(self) -> Boards:
         """The (8, 8) square codes of `rlinterp_sokoban.rules`."""
-        return self._batch.boards[0]  # type: ignore[no-any-return]
+        return self._batch.boards[0]
 
     def reset(
         self, *, seed: int | None = None, options: Any = None

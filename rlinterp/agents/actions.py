@@ -52,7 +52,7 @@ class Head(ABC):
 
     @abstractmethod
     def preference(self, values: Tensor, taken: NDArray[Any], output: int | None) -> Tensor:
-        """Per row, a number that says how much the policy favours one output, or the action taken."""
+        """Per row, how much the policy favours one output, or the action taken."""
 
     def _rows(self, values: Any, rows: int) -> Tensor:
         if not isinstance(values, Tensor) or values.numel() != rows * self.width:
@@ -67,7 +67,8 @@ class Head(ABC):
 class _Choices(Head):
     def __init__(self, space: gym.spaces.Discrete[Any] | gym.spaces.MultiDiscrete) -> None:
         counts = space.n if isinstance(space, gym.spaces.Discrete) else space.nvec
-        self.space, self.counts = space, np.ravel(counts).tolist()
+        self.space: Any = space
+        self.counts = np.ravel(counts).tolist()
         self.width = sum(self.counts)
 
     def read(self, output: Any, rows: int, legal: Any = None) -> Policy:
@@ -121,7 +122,7 @@ class _Choices(Head):
 
 def _likeliest(distribution: Any) -> Tensor:
     if hasattr(type(distribution), "deterministic_sample"):  # TorchRL's
-        return distribution.deterministic_sample  # type: ignore[no-any-return]
+        return distribution.deterministic_sample
     if isinstance(distribution, Independent):
         return _likeliest(distribution.base_dist)
     if isinstance(distribution, TransformedDistribution):
@@ -129,7 +130,7 @@ def _likeliest(distribution: Any) -> Tensor:
         for transform in distribution.transforms:
             value = transform(value)
         return value
-    return distribution.mean  # type: ignore[no-any-return]
+    return distribution.mean
 
 
 class _Continuous(Head):

@@ -96,7 +96,7 @@ class Agent:
             if isinstance(tensor, Tensor):
                 digest.update(name.encode())
                 digest.update(
-                    tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy()
+                    tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data
                 )
         return digest.hexdigest()[:16]
 

@@ -27,14 +27,15 @@ def _copy(value: Any) -> Any:
     return trees.map_tensors(lambda _, leaf: leaf.detach().clone(), value)
 
 
+def _is_data(value: Any) -> bool:
+    if isinstance(value, tuple | list) or type(value) is dict:
+        return all(map(_is_data, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Tensor | np.ndarray | int | float | None)
+
+
 def _data(net: nn.Module) -> dict[str, Any]:
     """Copies of the attributes that could hold a memory."""
-    kinds = (Tensor, np.ndarray, int, float, type(None))
-    return {
-        name: _copy(value)
-        for name, value in attributes(net).items()
-        if all(isinstance(leaf, kinds) for leaf in trees.leaves(value).values())
-    }
+    return {name: _copy(value) for name, value in attributes(net).items() if _is_data(value)}
 
 
 def _assign(net: nn.Module, values: dict[str, Any]) -> None:
@@ -95,7 +96,7 @@ def find_memory(trial: Trial, initial_state: InitialState) -> list[str]:
     for name in memory:
         if not trees.tensors(after[name]):
             raise ValueError(
-                f"The network remembers self.{name}, a {type(after[name]).__name__}, between steps. "
+                f"The network remembers self.{name}, a {type(after[name]).__name__}. "
                 "A memory must be tensors with a batch axis."
             )
     return memory

@@ -45,19 +45,19 @@ def _as_sequences(agent: "Agent", inputs: Any) -> Sequences:
     if isinstance(inputs, Sequences):
         return inputs
     if hasattr(inputs, "sequences"):
-        return inputs.sequences()  # type: ignore[no-any-return]
+        return inputs.sequences()
     if set(agent.extras.values()) - {"first"}:
         raise ValueError("This agent reads its previous action or reward, so pass it Episodes.")
     leaf, sample = (next(iter(trees.leaves(x).values())) for x in (inputs, agent.world.samples))
     if np.ndim(leaf) != sample.ndim + 1:
         raise ValueError(
-            f"Observations must be (steps, batch, *{sample.shape[1:]}), not {tuple(np.shape(leaf))}."
+            f"Observations must be (steps, batch, *{sample.shape[1:]}), not {np.shape(leaf)}."
         )
     return Sequences(inputs, np.arange(leaf.shape[1]), np.ones(leaf.shape[:2], bool))
 
 
 class Cache(Mapping[str, Tensor]):
-    """(steps, batch, ...) activations. ``cache["cell"]`` is the last call; ``"cell@0"`` the first."""
+    """(steps, batch, ...) activations. ``cache["cell"]`` is the last call, ``"cell@0"`` first."""
 
     def __init__(self) -> None:
         self._steps: dict[str, list[Tensor]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""A few trial steps, which catch a wrong state early and find out how a network starts and samples."""
+"""Trial steps, which catch a wrong state early and find how a network starts and samples."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -45,7 +45,7 @@ class Trial:
             "first": np.full(size, step == 0),
         }
         extras = {name: known[what] for name, what in self._extras.items()}
-        return to_torch((self._world.sample(step, size), extras), *self.stepper.precision())  # type: ignore[no-any-return]
+        return to_torch((self._world.sample(step, size), extras), *self.stepper.precision())
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
@@ -83,7 +83,7 @@ class Trial:
                         )
 
     def explicit_start(self, initial_state: InitialState, axes: Mapping[str, int]) -> InitialState:
-        """Zeros in place of a None start where that is what None means, so that it can be hooked."""
+        """Zeros in place of a None start that means zeros, so that it can be hooked."""
         with self.borrowed():
             start = initial_state(self.stepper.net, SIZES[0])
             if trees.tensors(start, "state").keys() == axes.keys():

@@ -38,7 +38,8 @@ class Attribution(Result):
         )
         return (
             f"The decision at step {self.table.step.max()} owes most to the observation at step "
-            f"{seen.abs().idxmax()}. The observations account for {seen.sum():.3g} of {self.total:.3g}."
+            f"{seen.abs().idxmax()}. "
+            f"The observations account for {seen.sum():.3g} of {self.total:.3g}."
         )
 
     def plot(self) -> "Figure":

@@ -29,7 +29,7 @@ def randomised(agent: Agent, edit: Edit, rng: np.random.Generator) -> Edit:
 def turned_aside(
     changes: Tensor, subspace: Tensor, channels_last: bool, rng: np.random.Generator
 ) -> Tensor:
-    """(steps, ...) changes inside a subspace, as changes of equal norm in a random one outside it."""
+    """(steps, ...) changes inside a subspace, turned at equal norm into a random one outside it."""
     local = changes[0].numel() != subspace.shape[1]
     axis = 1 if local and not channels_last else -1
     units = changes.movedim(axis, -1) if local else changes.reshape(len(changes), -1)

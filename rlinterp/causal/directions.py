@@ -38,7 +38,7 @@ class Direction:
     grid: Grid | None
 
     def __repr__(self) -> str:
-        return f"<Direction of {self.concept} at {self.site}: {self.method}, rank {len(self.subspace)}>"
+        return f"<{self.concept} at {self.site}: {self.method}, rank {len(self.subspace)}>"
 
     def add(
         self,
@@ -85,7 +85,7 @@ class Direction:
 
 def span(vectors: Tensor) -> Tensor:
     _, strengths, rows = torch.linalg.svd(vectors.detach().flatten(0, -2), full_matrices=False)
-    return rows[strengths > 1e-3 * strengths[0]]  # type: ignore[no-any-return]
+    return rows[strengths > 1e-3 * strengths[0]]
 
 
 def _means(x: Tensor, y: Tensor, classes: int | None) -> Tensor:

@@ -29,9 +29,11 @@ def _shortened(episodes: Episodes, chosen: Ints, lengths: Ints) -> Sequences:
 def _imitation_loss(
     agent: Agent, data: Sequences, edits: Sequence[Sequence[Edit]], targets: Tensor
 ) -> Tensor:
-    """How far the edited policy is from ``targets``, which has the valid rows episode by episode."""
+    """How far the edited policy is from ``targets``, the valid rows episode by episode."""
     policy, _ = agent.run_with_cache(data, (), Editor(agent, edits, len(edits)).hooks, grad=True)
-    return agent.head.loss(policy.transpose(0, 1)[data.valid.T], targets.to(policy.device)).mean()
+    return agent.head.loss(
+        policy.transpose(0, 1)[torch.tensor(data.valid.T)], targets.to(policy.device)
+    ).mean()
 
 
 def _descend(start: Tensor, loss: Callable[[Tensor], Tensor], steps: int, rate: float) -> Tensor:
@@ -63,7 +65,7 @@ def learn_direction(
     horizon: int = 32,
     seed: int = 0,
 ) -> Direction:
-    """Turns a direction's vectors, keeping their lengths, so that its edits cause a given behaviour.
+    """Turns a direction's vectors, keeping their lengths, so that its edits cause some behaviour.
 
     Args:
         demonstrations: Episodes of the wanted behaviour, such as from ``collect(force=...)``.
@@ -108,7 +110,7 @@ def learn_subspace(
     acts = behaviour(agent, episodes)
 
     def orthonormal(rows: Tensor) -> Tensor:
-        return torch.linalg.qr(rows.T)[0].T  # type: ignore[no-any-return]
+        return torch.linalg.qr(rows.T)[0].T
 
     def loss(rows: Tensor) -> Tensor:
         picks = rng.permutation(len(pairs.recipients))[: _batch_size(agent)]

@@ -91,7 +91,7 @@ class Swap:
         self._first[owners] = self._episodes.step_of_row[problem.rows[first]]
 
     def start(self, recipient: Any, donor: Any) -> NDArray[np.int64]:
-        return np.maximum(self._first[recipient], self._first[donor]) + self._late  # type: ignore[no-any-return]
+        return np.maximum(self._first[recipient], self._first[donor]) + self._late
 
     def edit(self, direction: Direction, recipient: int, donor: int, dose: float = 1.0) -> Edit:
         values = self._episodes[donor][self._key]

@@ -67,10 +67,12 @@ class Patching(Result):
             if s in {*self.table.source}
         ]
         return (
-            f"{found.concept} is {'' if self.used else 'not shown to be '}used: swapping its subspace at "
-            f"{found.site} ({found.method}, rank {len(found.subspace)}) moves behaviour {own.effect:.0%} "
+            f"{found.concept} is {'' if self.used else 'not shown to be '}used: "
+            f"swapping its subspace at {found.site} ({found.method}, rank {len(found.subspace)}) "
+            f"moves behaviour {own.effect:.0%} "
             f"({own.low:.0%} to {own.high:.0%}) of the way to the donor's"
-            f"{', against ' * bool(controls)}{' and '.join(controls)}. The return changes by {own.return_change:+.3g}."
+            f"{', against ' * bool(controls)}{' and '.join(controls)}. "
+            f"The return changes by {own.return_change:+.3g}."
         )
 
     def plot(self) -> "Figure":
@@ -83,11 +85,11 @@ class Patching(Result):
 
 @dataclass(frozen=True)
 class _Outcome:
-    """For each pair: the distance to the donor's behaviour, unedited and edited, and the return lost."""
+    """Per pair: the distance to the donor's behaviour, unedited and edited, and what it cost."""
 
-    before: NDArray[np.float64]
-    after: NDArray[np.float64]
-    return_change: NDArray[np.float64]
+    before: NDArray[Any]
+    after: NDArray[Any]
+    return_change: NDArray[Any]
 
 
 class _Interchange:
@@ -229,7 +231,7 @@ def patch(
     ]
     for dose in [*sorted({*doses} - {1}), 1.0]:
         outcomes = test.with_controls(found, keys[found.site], dose, seed)
-        # An agreeing donor may behave as the recipient does, so its distance cannot be the yardstick.
+        # An agreeing donor may behave as the recipient does, so its distance is no yardstick.
         effects = {
             source: resampler.ratio(
                 o.before - o.after, outcomes["swap" if source == "alike" else source].before

@@ -46,10 +46,12 @@ class Steering(Result):
     def summary(self) -> str:
         own = self.row()
         return (
-            f"Steering {'works' if self.works else 'is not shown to work'}: {self.best_edit} at dose "
-            f"{self.best_dose:g} succeeds in {own.success:.0%} of episodes ({own.low:.0%} to {own.high:.0%}), "
+            f"Steering {'works' if self.works else 'is not shown to work'}: "
+            f"{self.best_edit} at dose {self.best_dose:g} succeeds in {own.success:.0%} of "
+            f"episodes ({own.low:.0%} to {own.high:.0%}), "
             f"against {self.row('random').success:.0%} for random directions and "
-            f"{self.row('none').success:.0%} unedited. The return changes by {own.return_change:+.3g}."
+            f"{self.row('none').success:.0%} unedited. "
+            f"The return changes by {own.return_change:+.3g}."
         )
 
     def plot(self) -> "Figure":
@@ -101,7 +103,7 @@ def steer(
         scaled = {edit: edit.scaled(dose) for i in chosen for edit in lists[i]}
         own = [[scaled[edit] for edit in lists[i]] for i in chosen]
         force = options.get("force")
-        forced = {"force": lambda i: force(chosen[i])} if callable(force) else {}
+        forced: dict[str, Any] = {"force": lambda i: force(chosen[i])} if callable(force) else {}
         return collect(agent, seeds[chosen], sites=[], edits=own, **options | forced)
 
     best = settings[0]

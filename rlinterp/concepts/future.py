@@ -12,7 +12,7 @@ def next_event(events: ArrayLike, *, complete: bool, horizon: int | None = None)
     """What next happens to each square: the first non-zero event from this row on, or 0 for never.
 
     Args:
-        events: (steps, ...) classes: what the action of each row does to each square; 0 for nothing.
+        events: (steps, ...) classes: what each row's action does to each square; 0 for nothing.
         complete: Whether nothing can follow the last row, usually ``episode.terminated``. If not,
             "never" is unknown wherever the horizon reaches past the end, and is left unlabelled.
         horizon: How many rows to look at, this one included. None looks to the end.

@@ -88,7 +88,7 @@ def encode(
     if values.dtype.kind == "f":
         known = known & np.isfinite(values)
     if values.ndim == 2:
-        known = known.all(1)
+        known = np.asarray(known.all(1))
         if values.shape[1] == 1:
             values = values[:, 0]
         elif kind == "classes" or values.dtype.kind == "U":

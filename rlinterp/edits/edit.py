@@ -98,4 +98,4 @@ def per_episode(edits: Edits, episodes: int) -> list[Sequence[Edit]]:
         raise ValueError(
             f"edits must be a list of Edits, or {episodes} lists: one for each episode."
         )
-    return given  # type: ignore[no-any-return]
+    return given

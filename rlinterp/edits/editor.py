@@ -56,7 +56,7 @@ def coverage(edit: Edit, shape: tuple[int, ...]) -> Tensor:
 
 
 def project(change: Tensor, subspace: Tensor, channels_last: bool = False) -> Tensor:
-    """A (batch, ...) tensor's component in a subspace of its flattened entries, or of its channels."""
+    """A (batch, ...) tensor's component in a subspace of its entries, or of its channels."""
     subspace = subspace.to(change)
     if subspace.shape[1] == math.prod(change.shape[1:]):
         return (change.reshape(len(change), -1) @ subspace.T @ subspace).reshape(change.shape)

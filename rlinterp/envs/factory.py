@@ -43,7 +43,7 @@ def env_factory(env: Any) -> EnvFactory:
     if isinstance(env, type) or not hasattr(env, "step"):
         if not callable(env):
             raise TypeError(f"env must be an id, an environment or a function, not {env!r}.")
-        return env  # type: ignore[no-any-return]
+        return env
     return partial(copy.deepcopy, env)
 
 

@@ -74,7 +74,7 @@ class Game(ABC):
             return self._step(actions)
 
     def action_space(self, player: Player) -> gym.Space[Any]:
-        return self.env.action_space(player)  # type: ignore[no-any-return]
+        return self.env.action_space(player)
 
     @abstractmethod
     def _reset(self, seed: int) -> None: ...
@@ -85,7 +85,7 @@ class Game(ABC):
 
 class _Solo(Game):
     def action_space(self, player: Player) -> gym.Space[Any]:
-        return self.env.action_space  # type: ignore[no-any-return]
+        return self.env.action_space
 
     def _wait(self, observation: Any, info: Mapping[str, Any]) -> None:
         view = _view(observation, info)
@@ -128,7 +128,7 @@ class _Parallel(Game):
                     *ends, observations.get(player), infos.get(player, {})
                 )
         self._wait(observations, infos)
-        return rewards  # type: ignore[no-any-return]
+        return rewards
 
 
 class _TurnBased(Game):

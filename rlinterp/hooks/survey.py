@@ -37,7 +37,7 @@ class Stepper(nn.Module):
         return example.device, example.dtype
 
     def tappable(self) -> dict[str, nn.Module]:
-        """Modules by site name. Only state leaves may start with "state", so others get a prefix."""
+        """Modules by site name. Only state leaves may start with "state", so some get a prefix."""
         named: dict[str, nn.Module] = {STEP: self}
         for path, module in self.net.named_modules():
             reserved = not path or path.startswith(("state", "prev_state"))

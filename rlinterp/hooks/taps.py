@@ -52,16 +52,14 @@ class Taps:
 
     def _each(self, tree: Any, kind: Kind, module: str) -> Any:
         """Visits each tensor: ``m.in``, ``m.in.1``, ... or ``m``, ``m.out.1``, ..."""
-        seen = 0
-
-        def visit(_: str, tensor: Tensor) -> Tensor:
-            nonlocal seen
-            side = "in" if kind == "input" else "out" if seen else ""
-            point = Point(trees.join(module, side, seen or ""), kind, module)
-            seen += 1
-            return self._visit(point, tensor)
-
-        return trees.map_tensors(visit, tree)
+        changed = {}
+        for i, (path, tensor) in enumerate(trees.tensors(tree).items()):
+            side = "in" if kind == "input" else "out" if i else ""
+            result = self._visit(Point(trees.join(module, side, i or ""), kind, module), tensor)
+            if result is not tensor:
+                changed[path] = result
+        # Callers may rely on getting their own containers back, so those are kept where possible.
+        return trees.map_tensors(changed.get, tree) if changed else tree
 
     def _traced(
         self, name: str, shadowed: Callable[..., Any], arguments: Any, nodes: Collection[str]

@@ -1,6 +1,7 @@
 """What the controls read in place of the agent's activations, on the same rows."""
 
 from collections import Counter
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,11 @@ def _words(texts: NDArray[Any]) -> NDArray[Any]:
     """Which of the commonest words, and pairs of words, each text has."""
     distinct, index = np.unique(texts.astype(str), return_inverse=True)
     split = [text.lower().split() for text in distinct.tolist()]
-    terms = [{*words, *map(" ".join, zip(words, words[1:], strict=False))} for words in split]
+    terms = [{*words, *map(" ".join, pairwise(words))} for words in split]
     counts = Counter(term for own in terms for term in sorted(own))
     vocabulary = [term for term, _ in counts.most_common(_MAX_WORDS)] or [""]
     table = np.array([[term in own for term in vocabulary] for own in terms], np.uint8)
-    return table[index.reshape(len(texts), -1)].max(1)  # type: ignore[no-any-return]
+    return table[index.reshape(len(texts), -1)].max(1)
 
 
 def _one_hot(leaf: NDArray[Any], grid: Grid | None) -> NDArray[Any] | None:
@@ -82,4 +83,4 @@ def exchanged(episode_of_sample: Ints, group: Ints, rng: np.random.Generator) ->
     following[order] = np.roll(order, 1)
     donor = np.repeat(example[following[own]], counts)
     place = np.arange(len(episode_of_sample)) - np.repeat(starts, counts)
-    return starts[donor] + place % counts[donor]  # type: ignore[no-any-return]
+    return starts[donor] + place % counts[donor]

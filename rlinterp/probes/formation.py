@@ -66,7 +66,7 @@ def formation(
     steps: int = 100,
     **options: Any,
 ) -> Formation:
-    """Fits a probe at the best of ``sites``, and scores it on each tick of the first ``steps`` steps.
+    """Fits a probe at the best of ``sites``, and scores each tick of the first ``steps`` steps.
 
     It is one probe throughout, fitted on the last tick of all steps. ``options`` go to `collect`:
     ``force=[noop] * 5`` shows a plan forming over thinking steps.
@@ -80,7 +80,8 @@ def formation(
     guesses = {("agent", i): problem.predict(fit, [finite(played, k)]) for i, k in enumerate(ticks)}
     overall = problem.score(guesses["agent", len(ticks) - 1]).overall.value
     guesses["observation", len(ticks) - 1] = problem.predict(problem.fit(seen), seen)
-    step_of_sample, rows, formed = played.step_of_row[problem.rows[problem.test]], [], []
+    step_of_sample, formed = played.step_of_row[problem.rows[problem.test]], []
+    rows: list[dict[str, Any]] = []
     for step in np.unique(step_of_sample[step_of_sample < steps]).tolist():
         among = np.flatnonzero(step_of_sample == step)
         for (source, tick), guess in guesses.items():

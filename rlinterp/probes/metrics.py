@@ -12,7 +12,7 @@ from rlinterp.intervals import Estimate, Resampler
 
 @dataclass(frozen=True)
 class Score:
-    """``chance`` is what the same predictions would score if they had nothing to do with the truth."""
+    """``chance`` is what the same predictions would score if they were unrelated to the truth."""
 
     overall: Estimate
     chance: Estimate
@@ -53,6 +53,8 @@ def score(
         if classes is not None:
             true, guessed, hits = totals
             parts = 2 * hits / (true + guessed)
+            # A draw that happens to hold one class says nothing about telling classes apart.
+            parts[1:][(true[1:] > 0).sum(1) < min((true[0] > 0).sum(), 2)] = np.nan
             chance = 2 * true * guessed / true.sum(-1, keepdims=True) / (true + guessed)
         else:
             n, first, second, error = totals
@@ -61,5 +63,7 @@ def score(
             chance = np.zeros_like(parts)
         overall, chance = np.nanmean(parts, -1), np.nanmean(chance, -1)
     groups = int((sums[..., 0].sum(1) > 0).sum())
-    estimates = (Estimate(draws, groups) for draws in (overall, chance, parts))
-    return Score(*estimates, counts=totals[0, 0].astype(np.int64))  # type: ignore[misc]
+    counts = totals[0, 0].astype(np.int64)
+    return Score(
+        Estimate(overall, groups), Estimate(chance, groups), Estimate(parts, groups), counts
+    )

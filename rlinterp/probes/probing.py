@@ -122,10 +122,8 @@ def probe(
     rivals = {
         s: score.overall for (site, s), score in scores.items() if site == best and s != "agent"
     }
-    above = {
-        s: own.overall.clearly_above(rival)
-        for s, rival in (rivals | {"chance": own.chance}).items()
-    }
+    above = {source: own.overall.clearly_above(rival) for source, rival in rivals.items()}
+    above["chance"] = problem.beats_chance(problem.predict(fits[best], [played[keys[best]]]))
     table, per_class = _tables(problem, scores)
     decoders = {site: fit.decoders[0] for site, fit in fits.items()}
     return ProbeResult(
@@ -142,5 +140,5 @@ def probe(
         unlabelled=float(1 - problem.labels.known.mean()),
         decoders=decoders,
         examples=_examples(problem, decoders[best], keys[best]),
-        draw=agent and agent.draw,
+        draw=None if agent is None else agent.draw,
     )

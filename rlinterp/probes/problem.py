@@ -1,4 +1,4 @@
-"""One concept on one set of episodes: the rows, the split and the resampling that all fits share."""
+"""One concept on one set of episodes: the rows, split and resampling that all fits share."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -120,7 +120,12 @@ class Problem:
             np.flatnonzero(self.role >= 0),
         )
         self._validator = Resampler(np.zeros(len(self.validation)))
-        self.resampler = Resampler(group[self.test], seed)
+        # Folds share training episodes, so their errors are correlated. The usual correction
+        # scales the variance by 1 + test / train, which is folds / (folds - 1).
+        share = 1 - 1 / len(self.split.folds) or 1
+        self._by_group = self.resampler = Resampler(group[self.test], seed, share)
+        if self.split.exhausted:  # fresh episodes would be these again, in other proportions
+            self.resampler = Resampler(self.owner[self.test], seed)
         self._tune = isinstance(model, str)
         template = _MODELS[model]() if isinstance(model, str) else model
         self._model = replace(
@@ -175,6 +180,11 @@ class Problem:
     ) -> metrics.Score:
         truth = (self.targets if targets is None else targets)[self.test]
         return metrics.score(truth, guess, self.classes, self.resampler, among)
+
+    def beats_chance(self, guess: NDArray[Any]) -> bool:
+        """Duplicates always count once here: a lucky guess on one is lucky on all its copies."""
+        score = metrics.score(self.targets[self.test], guess, self.classes, self._by_group)
+        return score.overall.clearly_above(score.chance)
 
     def evaluate(
         self, arrays: Arrays, targets: NDArray[Any] | None = None

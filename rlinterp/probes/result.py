@@ -60,9 +60,9 @@ class ProbeResult(Result):
         best = self._best()
         own, metric = best.loc["agent"], {"macro_f1": "macro F1", "r2": "R²"}[best.metric["agent"]]
         text = (
-            f"{self.concept} is {'' if self.represented else 'not shown to be '}represented: {metric} "
-            f"{own.score:.2f} ({own.low:.2f} to {own.high:.2f}) at {self.best_site}, against "
-            f"{best.score['observation']:.2f} from the observation."
+            f"{self.concept} is {'' if self.represented else 'not shown to be '}represented: "
+            f"{metric} {own.score:.2f} ({own.low:.2f} to {own.high:.2f}) at {self.best_site}, "
+            f"against {best.score['observation']:.2f} from the observation."
         )
         if not self.represented:
             level = [control for control in _DECISIVE if not self.above[control]]
@@ -89,7 +89,8 @@ class ProbeResult(Result):
         return wide.reset_index()
 
     def footer(self) -> str:
-        return f"{super().footer()} {self.distinct_episodes} distinct; {self.unlabelled:.0%} unlabelled."
+        counts = f"{self.distinct_episodes} distinct episodes; {self.unlabelled:.0%} unlabelled."
+        return f"{super().footer()} {counts}"
 
     def plot(self) -> "Figure":
         from rlinterp.report import figures

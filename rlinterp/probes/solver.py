@@ -118,7 +118,7 @@ def _minimise(problem: _Logistic, weights: Tensor, refresh: int, tolerance: floa
 
 
 def logistic(x: Tensor, y: Tensor, classes: int, penalty: float) -> Tensor:
-    """(classes, inputs) weights that minimise the summed log loss plus penalty/2 times their square."""
+    """(classes, inputs) weights that minimise summed log loss + penalty / 2 * their square."""
     weights = torch.zeros(classes, x.shape[1], dtype=torch.float64)
     weights[:, -1] = (y.bincount(minlength=classes) / len(y)).log()
     weights[:, -1] -= weights[:, -1].mean()

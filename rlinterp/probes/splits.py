@@ -22,11 +22,13 @@ _CROSS_FITTED = np.array([0, 1, -1, 2, 3])
 
 @dataclass(frozen=True)
 class Split:
-    """For each episode: its ``group``, and its ``role``: TRAIN, VALIDATION, or the fold that tests it."""
+    """Each episode's ``group``, and its ``role``: TRAIN, VALIDATION, or the fold that tests it."""
 
     group: Ints
     role: Ints
     distinct: int
+    #: Whether nearly every episode occurs more than once, so that few others can exist.
+    exhausted: bool
 
     @property
     def folds(self) -> range:
@@ -61,6 +63,7 @@ def split_episodes(episodes: Episodes, labels: Labels, seed: int, cross_fit: boo
     _, example, groups = np.unique(
         episodes.groups[labelled], return_index=True, return_inverse=True
     )
+    exhausted = bool((np.bincount(groups) == 1).sum() < 0.02 * len(groups))
     if (distinct := len(example)) < MIN_DISTINCT:
         example = groups = np.arange(len(labelled))
     strata = np.zeros(len(example), np.int64)
@@ -70,4 +73,4 @@ def split_episodes(episodes: Episodes, labels: Labels, seed: int, cross_fit: boo
     group, role = np.zeros(len(episodes), np.int64), np.full(len(episodes), TRAIN)
     group[labelled] = groups
     role[labelled] = deal(strata, pattern, np.random.default_rng(seed))[groups]
-    return Split(group, role, distinct)
+    return Split(group, role, distinct, exhausted)

@@ -102,7 +102,7 @@ def doses(table: Any, value: str, title: str) -> Figure:
 def boards(
     examples: dict[str, Any], concept: str, site: str, draw: Callable[..., None] | None
 ) -> Figure:
-    """Decoded labels above true ones: on the game's board if it has a renderer, else as heat maps."""
+    """Decoded labels above true ones: on the board if there is a renderer, else as heat maps."""
     figure, axes = panels(
         f"{concept}, decoded from {site} on test episodes", 2, len(examples["steps"]), (2.4, 2.5)
     )

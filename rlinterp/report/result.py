@@ -58,7 +58,8 @@ class Result(ABC):
     def footer(self) -> str:
         facts = self.provenance
         who = f"{facts['agent']} ({facts['weights']}), " if facts["agent"] else ""
-        return f"{who}mean return {facts['return']:.3g} over {facts['episodes']} {facts['mode']} episodes, seed {facts['seed']}."
+        played = f"{facts['episodes']} {facts['mode']} episodes, seed {facts['seed']}"
+        return f"{who}mean return {facts['return']:.3g} over {played}."
 
     def __repr__(self) -> str:
         table = self.display_table().to_string(

@@ -32,7 +32,7 @@ Rewards = dict[Player, NDArray[Any]]
 
 
 class Driver(ABC):
-    """Holds an episode in each slot. The loop resets slots itself, so nothing resets by surprise."""
+    """Holds an episode in each slot. The loop resets slots itself, so nothing autoresets."""
 
     @abstractmethod
     def start(self, slots: Slots, episodes: Slots, seeds: Slots) -> None: ...

@@ -132,7 +132,7 @@ def _read_far(folder: Path, board: tuple[int, int]) -> tuple[DRCConfig, Weights]
         )  # a leading axis is the device
         return tensor.permute(3, 2, 0, 1) if rank == 4 else tensor
 
-    weights = {}
+    weights: Weights = {}
     for ours, theirs in (("encoder.1", "conv_list_0"), ("encoder.3", "conv_list_1")):
         weights |= {
             f"{ours}.weight": get(f"{theirs}.kernel", 4),

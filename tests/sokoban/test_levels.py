@@ -38,7 +38,8 @@ def test_ragged_boards_are_walled_in(tmp_path):
         CLEAN.replace("\n", " \t\n"),
         CLEAN.replace(" ", "-"),
         "\n".join("    " + line for line in CLEAN.splitlines()),
-        f"# My levels #\n#########\n\nLevel #1\n'Début'\n{FIRST}\nAuthor: me @ home\n---\n{SECOND} ; easy\nTitle: 2",
+        f"# My levels #\n#########\n\nLevel #1\n'Début'\n{FIRST}\n"
+        f"Author: me @ home\n---\n{SECOND} ; easy\nTitle: 2",
         f"# first\n{FIRST}\n# second\n{SECOND}\n\n\n",
     ],
 )

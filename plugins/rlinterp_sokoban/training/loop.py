@@ -124,7 +124,9 @@ class _Run:
                 with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
                     losses = objective(unroll)
                 excess = [(layer.c.float().abs() - 2).relu() for layer in objective.arena.state]
-                losses["cells"] = settings.cell_penalty * sum(x.square().mean() for x in excess)
+                losses["cells"] = (
+                    settings.cell_penalty * torch.stack(excess).square().mean() * len(excess)
+                )
                 self.net.zero_grad()
                 torch.autograd.backward(torch.stack(list(losses.values())).sum())
                 self.tied.project(gradients=True)

@@ -1,4 +1,4 @@
-"""Adapters say how to step another library's models. None imports its library until it is needed."""
+"""Adapters say how to step another library's models. Each imports its library on demand."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -28,7 +28,7 @@ def _gymnasium_env(env: Any) -> Any:
             if type(transform).__name__ not in _HARMLESS:
                 raise ValueError(
                     f"The TorchRL transform {type(transform).__name__} changes what the policy "
-                    "sees. Put it in the policy, or pass a Gymnasium environment that does the same."
+                    "sees. Put it in the policy, or pass a Gymnasium env that does the same."
                 )
             limits.append(vars(transform).get("max_steps"))
         env = env.base_env
