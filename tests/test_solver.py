@@ -72,3 +72,13 @@ def test_bad_input_is_named():
         LinearProbe().fit([[0], [1]], [0, 1, 1])
     with pytest.raises(ValueError, match="not been fitted"):
         LinearProbe().predict([[0]])
+
+
+def test_one_hot_features_whose_columns_sum_to_one_fit_exactly():
+    rng = np.random.default_rng(0)
+    code, chance = (
+        rng.choice(7, 200_000, p=[0.5, 0.39, 0.05, 0.01, 0.01, 0.001, 0.039]),
+        np.linspace(0, 0.9, 7),
+    )
+    probe = LinearProbe().fit(np.eye(7)[code], rng.random(len(code)) < chance[code])
+    np.testing.assert_allclose(probe.predict_proba(np.eye(7))[:, 1], chance, atol=0.06)

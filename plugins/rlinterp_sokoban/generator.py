@@ -14,7 +14,7 @@ _BRUSHES = (
 )
 
 
-def carve_room(rng: np.random.Generator, strokes: int = 30) -> Boards:
+def carve_room(rng: np.random.Generator, strokes: int) -> Boards:
     """A connected room of walls and floor."""
     room = np.full((SIZE + 2, SIZE + 2), WALL, np.uint8)
     row, column = rng.integers(1, SIZE + 1, 2).tolist()
@@ -29,13 +29,16 @@ def carve_room(rng: np.random.Generator, strokes: int = 30) -> Boards:
     return room[1:-1, 1:-1].copy()
 
 
-def generate_level(rng: np.random.Generator, boxes: int = 4) -> Boards:
-    """A level drawn from all the starts that pulling the boxes off their targets can reach."""
+def generate_level(rng: np.random.Generator, boxes: int = 4, hard: bool = False) -> Boards:
+    """A level drawn from all the starts that pulling the boxes off their targets can reach.
+
+    A ``hard`` one is the start that lies farthest from the goal.
+    """
     while True:
-        room = carve_room(rng)
+        room = carve_room(rng, 8 * boxes - 2)
         floor = np.flatnonzero(room == FLOOR)
         if len(floor) < 6 * boxes:
             continue
         room.flat[rng.choice(floor, boxes, replace=False)] = TARGET
-        if (start := Solver(room).random_start(rng)) is not None:
+        if (start := Solver(room).random_start(rng, hard)) is not None:
             return start

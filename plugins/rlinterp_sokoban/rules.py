@@ -9,6 +9,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 Boards = NDArray[np.uint8]
+Square = tuple[int, int]
 
 SIZE = 8
 SQUARES = SIZE * SIZE

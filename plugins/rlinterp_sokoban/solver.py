@@ -25,6 +25,7 @@ from rlinterp_sokoban.rules import (
     TARGET,
     WALL,
     Boards,
+    Square,
     move,
 )
 
@@ -38,7 +39,7 @@ _CHOOSE = np.array([[math.comb(n, k) for k in range(SQUARES + 1)] for n in range
 
 
 @njit(cache=True)
-def _live_squares(board: Boards) -> Ints:
+def _live_squares(board: Boards, barred: int) -> Ints:
     """Numbers the squares from which a lone box can reach a target; -1 for the others."""
     live = np.full(SQUARES, -1)
     found = np.empty(SQUARES, np.int64)
@@ -51,7 +52,7 @@ def _live_squares(board: Boards) -> Ints:
     while done < count:
         for action in range(1, 5):
             to = NEIGHBOUR[found[done], action]
-            if to < 0 or board[to] == WALL or live[to] >= 0:
+            if to < 0 or to == barred or board[to] == WALL or live[to] >= 0:
                 continue
             stand = NEIGHBOUR[to, action]
             if stand >= 0 and board[stand] != WALL:
@@ -104,7 +105,7 @@ def _search(board: Boards, live: Ints, count: int, sets: int) -> tuple[Table, In
                 queue[tail] = row * SQUARES + back
                 tail += 1
             front = NEIGHBOUR[here, OPPOSITE[action]]
-            if front >= 0 and boxes & bits[front]:
+            if front >= 0 and boxes & bits[front] and bits[here]:
                 pulled = boxes ^ bits[front] ^ bits[here]
                 to = _rank(pulled)
                 if table[to, back] == UNSOLVABLE:
@@ -139,11 +140,14 @@ def _look_ahead(table: Table, live: Ints, board: Boards) -> Ints:
 
 
 class Solver:
-    """Exact distances for every position with the walls and targets of one (8, 8) board."""
+    """Exact distances for every position with the walls and targets of one (8, 8) board.
 
-    def __init__(self, board: Boards) -> None:
+    No box may stand on the square ``barred``, which must not be a target.
+    """
+
+    def __init__(self, board: Boards, barred: Square | None = None) -> None:
         self._board = board.flatten()
-        self._live = _live_squares(self._board)
+        self._live = _live_squares(self._board, barred[0] * SIZE + barred[1] if barred else -1)
         self._boxes = int(IS_TARGET[board].sum())
         sets = math.comb(int(self._live.max()) + 1, self._boxes)
         if sets * SQUARES > MAX_POSITIONS:
@@ -157,11 +161,12 @@ class Solver:
         """Steps left after each action, or `UNSOLVABLE`. The no-op's entry is the board's own."""
         return _look_ahead(self._table, self._live, board.ravel())
 
-    def random_start(self, rng: np.random.Generator) -> Boards | None:
-        """A solvable position with nothing on a target, chosen uniformly; None if there is none."""
+    def random_start(self, rng: np.random.Generator, hard: bool = False) -> Boards | None:
+        """A solvable position with nothing on a target, or None. ``hard`` takes the farthest."""
         targets = IS_TARGET[self._board]
         rows = np.flatnonzero((self._box_sets != 0) & (self._box_sets % (1 << self._boxes) == 0))
-        starts = np.argwhere((self._table[rows] > 0) & ~targets)
+        distances = np.where(targets, UNSOLVABLE, self._table[rows])
+        starts = np.argwhere(distances >= (distances.max(initial=1) if hard else 1))
         if not len(starts):
             return None
         row, agent = starts[rng.integers(len(starts))]
@@ -171,9 +176,9 @@ class Solver:
         return board.astype(np.uint8).reshape(SIZE, SIZE)
 
 
-def solve(board: Boards) -> list[int] | None:
+def solve(board: Boards, barred: Square | None = None) -> list[int] | None:
     """The actions of a shortest solution, or None if the board has none."""
-    solver, board, actions = Solver(board), board.flatten(), []
+    solver, board, actions = Solver(board, barred), board.flatten(), []
     while (ahead := solver.look_ahead(board))[0] > 0:
         actions.append(int(np.argmax(ahead == ahead[0] - 1)))
         move(board, actions[-1])

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from rlinterp.agents.actions import Head
 from rlinterp.agents.sequences import Cache, run_sequences
+from rlinterp.envs.factory import env_factory
 from rlinterp.envs.games import Player
 from rlinterp.envs.world import World
 from rlinterp.errors import UnknownNameError
@@ -80,6 +81,11 @@ class Agent:
     def replace(self, **changes: Any) -> "Agent":
         """A copy with other fields, such as ``greedy=False``."""
         return dataclasses.replace(self, **changes)
+
+    def in_env(self, env: Any) -> "Agent":
+        """The same agent in another environment with the same spaces, such as other levels."""
+        world = dataclasses.replace(self.world, make=env_factory(env))
+        return self.replace(world=world, team={p: a.in_env(env) for p, a in self.team.items()})
 
     def as_player(self, player: Player) -> "Agent":
         """The same team, with another player as the one that is studied."""

@@ -69,6 +69,7 @@ def steer(
     *,
     doses: Sequence[float] = (0.5, 1, 2, 4),
     episodes: int | Sequence[int] | Ints = 200,
+    groups: Sequence[int] | None = None,
     seed: int = 0,
     **options: Any,
 ) -> Steering:
@@ -79,6 +80,8 @@ def steer(
         success: Whether an episode reached the intended outcome. ``episode.seed`` says which it is.
         doses: Multiply the edits' strengths. Where there is a choice of dose or candidate, a third
             of the episodes make it, and the rest are reported.
+        groups: A number for each episode, shared by those that are not independent, such as the
+            rotations of one level. By default, exact duplicates.
         options: Passed to `collect`.
     """
     seeds, rng = episode_seeds(episodes, seed), np.random.default_rng(seed)
@@ -90,11 +93,12 @@ def steer(
     if not settings:
         raise ValueError("steer needs at least one edit and one dose.")
     base = collect(agent, seeds, sites=[], **options)
-    groups = base.groups if base.groups.max() + 1 >= MIN_DISTINCT else np.arange(len(base))
+    own_groups = base.groups if base.groups.max() + 1 >= MIN_DISTINCT else np.arange(len(base))
+    group = np.unique(own_groups if groups is None else groups, return_inverse=True)[1]
     pattern = np.array([0, VALIDATION, 0] if len(settings) > 1 else [0])
-    roles = deal(np.zeros(groups.max() + 1, np.int64), pattern, rng)[groups]
+    roles = deal(np.zeros(group.max() + 1, np.int64), pattern, rng)[group]
     validation, test = np.flatnonzero(roles == VALIDATION), np.flatnonzero(roles == 0)
-    resampler = Resampler(groups[test], seed)
+    resampler = Resampler(group[test], seed)
 
     def wins(played: Episodes) -> Any:
         return np.array([bool(success(episode)) for episode in played])

@@ -77,6 +77,18 @@ def finite(episodes: Episodes, key: str) -> NDArray[Any]:
     return array
 
 
+def score_on(
+    decoder: Decoder, episodes: Episodes, name: str, arrays: Arrays, rows: Any = slice(None)
+) -> metrics.Score:
+    """A fitted decoder's score on other episodes, or on some ``rows`` of them."""
+    labels, known = episodes.labels[name], np.zeros_like(episodes.labels[name].known)
+    known[rows] = labels.known[rows]
+    samples = np.flatnonzero(known)
+    groups = episodes.groups[episodes.episode_of_row[samples // math.prod(labels.grid or ())]]
+    guess, classes = decoder.predict(arrays, samples), labels.classes and len(labels.classes)
+    return metrics.score(labels.values[known], guess, classes or None, Resampler(groups))
+
+
 @dataclass(frozen=True)
 class Fit:
     """A decoder for each fold, and their score on the validation episodes."""

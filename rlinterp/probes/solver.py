@@ -72,9 +72,13 @@ class _Logistic:
 
 
 def _inverse(matrix: Tensor, diagonal: Tensor) -> Tensor:
-    # The floor outweighs the rounding of a matrix that was summed in single precision.
-    floor = 1e-6 * matrix.diagonal().sum() / len(matrix) ** 0.5
-    return torch.cholesky_inverse(torch.linalg.cholesky(matrix + torch.diag(diagonal + floor)))
+    """Summed in single precision, a singular matrix may come out indefinite: it is then damped."""
+    for damping in (1e-6, 1e-4, 1e-2, 1.0):
+        damped = matrix + torch.diag(diagonal + damping * matrix.diagonal().max())
+        factor, failed = torch.linalg.cholesky_ex(damped)
+        if not failed:
+            break
+    return torch.cholesky_inverse(factor)
 
 
 def _direction(

@@ -1,0 +1,55 @@
+"""Runs the study's parts and gathers their claims."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+import rlinterp
+from rlinterp.errors import UnknownNameError
+from rlinterp.report.provenance import provenance
+from rlinterp.storage import PathLike
+from rlinterp_sokoban.study import probing, steering, thinking
+from rlinterp_sokoban.study.lab import FULL, Lab, Sizes
+
+PARTS: dict[str, Callable[[Lab], None]] = {
+    "probes": probing.probes,
+    "refinement": thinking.refinement,
+    "thinking": thinking.thinking,
+    "agent_shortcut": steering.agent_shortcut,
+    "box_shortcut": steering.box_shortcut,
+    "cutoff": steering.cutoff,
+    "corridors": thinking.corridors,
+    "unfamiliar": thinking.unfamiliar,
+    "emergence": probing.emergence,
+}
+
+
+def run(
+    full: bool = False,
+    data: PathLike | None = None,
+    checkpoint: PathLike | None = None,
+    parts: Sequence[str] = tuple(PARTS),
+    sizes: Sizes | None = None,
+) -> rlinterp.Study:
+    """``data`` holds ``boxoban/`` and ``sokoban/`` folders of test levels; else they are generated."""
+    for part in {*parts} - PARTS.keys():
+        raise UnknownNameError("part of the study called", part, PARTS)
+    for folder in [Path(data, name) for name in ("boxoban", "sokoban")] if data else []:
+        if not folder.is_dir():
+            raise FileNotFoundError(f"The study's data has no folder {folder}.")
+    agent = rlinterp.load("sokoban-drc", checkpoint=checkpoint)
+    paths = (Path(path) if path else None for path in (data, checkpoint))
+    lab = Lab(agent, sizes or (FULL if full else Sizes()), *paths)  # type: ignore[arg-type]
+    for part in parts:
+        PARTS[part](lab)
+    if not lab.rows:
+        raise ValueError("The emergence part needs a training folder as its checkpoint.")
+    tested = "Boxoban and the authors' levels" if data else "generated levels"
+    return rlinterp.Study(
+        table=pd.DataFrame(lab.rows).astype({"published": float}),
+        provenance=provenance(lab.training, seed=1),
+        notes=lab.notes,
+        title=f"Planning in Sokoban (Bush et al., 2025), tested on {tested}.",
+        drawings=lab.drawings,
+    )
