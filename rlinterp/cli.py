@@ -209,7 +209,10 @@ def train(
     out: Annotated[
         Path | None, typer.Option(help="The run's folder; by default runs/AGENT.")
     ] = None,
-    steps: Annotated[int | None, typer.Option(help="Environment steps in all.")] = None,
+    steps: Annotated[int | None, typer.Option(help="The length of the run, in steps.")] = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="Weights to start a new run from.")
+    ] = None,
     levels: Annotated[list[str] | None, typer.Option(help="Training levels; may repeat.")] = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", help="NAME=VALUE; may repeat.")
@@ -220,7 +223,8 @@ def train(
     if entry.train is None:
         raise ValueError(f"{agent} has no trainer.")
     run = entry.load(entry.train)
-    options = {"steps": steps, "levels": levels or None} | dict(map(_setting, settings or []))
+    options = {"steps": steps, "levels": levels or None, "checkpoint": checkpoint}
+    options |= dict(map(_setting, settings or []))
     print(run(out or Path("runs", agent), **_given(run, agent, **options)))
 
 

@@ -147,6 +147,18 @@ def test_state_kept_on_self_is_taken_over(kind, core):
     assert before is None or (before == 1).all()
 
 
+def test_a_reset_method_that_means_the_weights_does_no_harm():
+    class Resets(KeepsState):
+        def reset(self):
+            self.hidden = None
+            self.head.reset_parameters()
+
+    net = Resets(nn.GRUCell(5, 6))
+    weight = net.head.weight.clone()
+    batch_independent(wrap(net, CueEnv))
+    assert torch.equal(net.head.weight, weight)
+
+
 def test_a_stale_memory_on_self_is_refused():
     net = KeepsState(nn.GRUCell(5, 6))
     net(torch.ones(1, 4))

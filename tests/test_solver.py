@@ -53,7 +53,7 @@ def test_labels_keep_their_type_and_constant_or_repeated_columns_do_no_harm():
     x, names = np.hstack([x, x, np.ones((400, 1))]), np.array(["no", "yes"])[y]
     probe = LinearProbe().fit(x, names)
     assert probe.classes_.tolist() == ["no", "yes"]
-    assert (probe.predict(x) == names).mean() > 0.95
+    assert probe.score(x, names) > 0.95
     np.testing.assert_allclose(probe.predict_proba(x).sum(1), 1)
 
 
@@ -62,7 +62,7 @@ def test_only_the_mlp_reads_a_product():
     y = x[:, 0] * x[:, 1]
     assert (LinearProbe().fit(x, y > 0).predict(x) == (y > 0)).mean() < 0.7
     assert (MLPProbe().fit(x, y > 0).predict(x) == (y > 0)).mean() > 0.95
-    assert np.corrcoef(MLPProbe().fit(x, 50 * y + 9).predict(x), y)[0, 1] > 0.95
+    assert MLPProbe().fit(x, 50 * y + 9).score(x, 50 * y + 9) > 0.9
 
 
 def test_bad_input_is_named():

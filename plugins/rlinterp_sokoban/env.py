@@ -1,5 +1,6 @@
 """Sokoban as a Gymnasium environment, and in the batched form that it is a single slot of."""
 
+import zlib
 from typing import Any
 
 import gymnasium as gym
@@ -17,12 +18,12 @@ class SokobanBatch:
 
     def __init__(self, levels: Levels, size: int, step_limit: int) -> None:
         self._levels, self._step_limit = levels, step_limit
-        self.boards = np.zeros((size, SIZE, SIZE), np.uint8)
+        self.boards, self._starts = np.zeros((2, size, SIZE, SIZE), np.uint8)
         self._steps = np.zeros(size, np.int64)
 
     def reset(self, slots: Slots, seeds: NDArray[np.int64]) -> None:
         self.boards[slots] = [self._levels.get(seed) for seed in seeds.tolist()]
-        self._steps[slots] = 0
+        self._steps[slots], self._starts[slots] = 0, self.boards[slots]
 
     def observe(self, slots: Slots) -> Boards:
         return rules.one_hot(self.boards[slots])
@@ -41,7 +42,8 @@ class SokobanBatch:
         )
 
     def info(self, slot: int) -> dict[str, Any]:
-        return {"is_success": not (self.boards[slot] == rules.BOX).any()}
+        solved = not (self.boards[slot] == rules.BOX).any()
+        return {"is_success": solved, "level_id": zlib.crc32(self._starts[slot].tobytes())}
 
 
 _ONLY = np.zeros(1, np.int64)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 
 from rlinterp import trees
 from rlinterp.agents.trial import InitialState, Trial, same
-from rlinterp.hooks.attributes import attributes, locate, restored
+from rlinterp.hooks.attributes import attributes, locate, restored, substitute
 
 _RESETS = (
     "reset_state",
@@ -49,54 +50,68 @@ def _differ(a: Any, b: Any) -> bool:
     return repr(a) != repr(b)
 
 
-def _reset(net: nn.Module, batch: int) -> bool:
-    """Calls the network's own reset method, or those of its parts. False if there is none."""
+def _reset_methods(net: nn.Module) -> list[Callable[..., Any]]:
+    """The network's own reset method, or else those of its parts."""
     for name in _RESETS:
         if inspect.ismethod(method := getattr(net, name, None)):
-            method(*[batch][: len(inspect.signature(method).parameters)])
-            return True
-    return any([_reset(child, batch) for child in net.children()])  # noqa: C419
+            return [method]
+    return [method for child in net.children() for method in _reset_methods(child)]
+
+
+def _reset(net: nn.Module, batch: int) -> None:
+    """Call inside `restored`. It works on copies, in case "reset" means the weights."""
+    substitute(net, {name: weight.detach().clone() for name, weight in net.named_parameters()})
+    for method in _reset_methods(net):
+        method(*[batch][: len(inspect.signature(method).parameters)])
+
+
+def _work_on_copies(net: nn.Module) -> None:
+    """Keeps in-place updates away from the user's tensors. Call inside `restored`."""
+    _assign(net, {name: value for name, value in _data(net).items() if trees.tensors(value)})
+
+
+def _written(trial: Trial, state: Any) -> tuple[Any, dict[str, Any]]:
+    """Takes a step. Returns the next state, and the attributes that the step assigned or changed."""
+    net = trial.stepper.net
+    objects, before = attributes(net), _data(net)
+    state = trial.step(1, 1, state)[1]
+    now = attributes(net)
+    return state, {
+        name: value
+        for name, value in _data(net).items()
+        if _differ(before.get(name), value)
+        or (trees.tensors(value) and now[name] is not objects.get(name))
+    }
 
 
 def find_memory(trial: Trial, initial_state: InitialState) -> list[str]:
     """The attributes that a step changes and the next step reads. Mere caches are left out."""
     net = trial.stepper.net
+    with trial.borrowed(), suppress(ValueError):  # it may fail for want of a reset
+        _work_on_copies(net)
+        if not _written(trial, initial_state(net, 1))[1]:
+            return []
     with trial.borrowed():
-        # Working on copies keeps in-place updates away from the user's tensors.
-        _assign(net, {k: v for k, v in _data(net).items() if trees.tensors(v)})
+        _work_on_copies(net)
         _reset(net, 1)
-        before, start = _data(net), initial_state(net, 1)
-        state = trial.step(1, 1, start)[1]
-        after = _data(net)
-        changed = {name: value for name, value in after.items() if _differ(before.get(name), value)}
+        before = _data(net)
+        state, written = _written(trial, initial_state(net, 1))
 
         def outcome(values: dict[str, Any]) -> Any:
             _assign(net, values)
-            return trial.step(2, 1, state), {name: _data(net).get(name) for name in changed}
+            return trial.step(2, 1, state), {name: _data(net).get(name) for name in written}
 
         def disturbed(name: str) -> Any:
-            value = after[name]
-            return (
-                trees.map_tensors(lambda _, x: x + 1, value)
-                if trees.tensors(value)
-                else before.get(name)
-            )
+            if not trees.tensors(written[name]):
+                return before.get(name)
+            return trees.map_tensors(lambda _, x: x + 1, written[name])
 
-        # A cue stored on an earlier step does not change on this one, so tensors that were
-        # assigned anew count as changed too.
-        held = attributes(net)
-        trial.step(2, 1, state)
-        for name, value in attributes(net).items():
-            if name in after and trees.tensors(value) and value is not held.get(name):
-                changed.setdefault(name, after[name])
-        usual = outcome(changed)
-        memory = [
-            name for name in changed if not same(usual, outcome(changed | {name: disturbed(name)}))
-        ]
+        usual = outcome(written)
+        memory = [n for n in written if not same(usual, outcome(written | {n: disturbed(n)}))]
     for name in memory:
-        if not trees.tensors(after[name]):
+        if not trees.tensors(written[name]):
             raise ValueError(
-                f"The network remembers self.{name}, a {type(after[name]).__name__}. "
+                f"The network remembers self.{name}, a {type(written[name]).__name__}. "
                 "A memory must be tensors with a batch axis."
             )
     return memory
@@ -117,12 +132,14 @@ def take_over(
     def start(net: nn.Module, batch: int) -> Any:
         with restored(net):
             _assign(net, template)
-            has_reset = _reset(net, 1)
+            _reset(net, 1)
             alone = _data(net)
             _reset(net, batch)
             own = {name: _data(net).get(name) for name in names}
         for name, value in own.items():
-            if not has_reset and any(leaf.any() for leaf in trees.tensors(value).values()):
+            if not _reset_methods(net) and any(
+                leaf.any() for leaf in trees.tensors(value).values()
+            ):
                 raise ValueError(
                     f"self.{name} holds a memory from earlier use, and the network has no way to "
                     "clear it. Give it a reset_state(batch) method, or set it to None first."

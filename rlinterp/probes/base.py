@@ -101,6 +101,13 @@ class Probe(ABC):
             return outputs.reshape(len(outputs), *self.output_shape_)
         return self.classes_[outputs.argmax(1)]
 
+    def score(self, X: ArrayLike | Tensor, y: ArrayLike | Tensor) -> float:
+        """Accuracy, or R² averaged over the outputs, as in scikit-learn."""
+        guess, truth = self.predict(X), _array(y)
+        if self.classes_ is None:
+            return float(np.mean(1 - ((truth - guess) ** 2).mean(0) / truth.var(0)))
+        return float((guess == truth).mean())
+
     def predict_proba(self, X: ArrayLike | Tensor) -> NDArray[np.float64]:
         """(rows, classes) probabilities, in the order of ``classes_``."""
         logits = torch.from_numpy(self.decision_function(X))

@@ -131,7 +131,11 @@ class Episodes:
 
     @cached_property
     def groups(self) -> Ints:
-        """A number for each episode, shared by those with the same observations and actions."""
+        """A number for each episode, shared by duplicates: those whose last ``info["level_id"]`` is
+        the same, or where there is none, those with the same observations and actions.
+        """
+        if all("level_id" in info for info in self.infos):
+            return np.unique([str(info["level_id"]) for info in self.infos], return_inverse=True)[1]
         seen: dict[bytes, int] = {}
         parts = [*trees.leaves(self.observations).values(), self.actions]
         columns = [x + 0 if x.dtype.kind == "f" else x for x in parts]  # -0.0 becomes 0.0

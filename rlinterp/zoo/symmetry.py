@@ -104,6 +104,17 @@ class TiedWeights:
             total = tensor.new_zeros(len(orbit)).index_add_(0, orbit, tensor.flatten())
             tensor.copy_((total[orbit] / size).view(tensor.shape))
 
+    def load_state_dict(self, weights: dict[str, Tensor]) -> None:
+        """Undoes `state_dict`. Weights that were never tied are refused: tying would ruin them."""
+        pooled = weights["hidden.weight"].unflatten(1, (-1, self.head.squares)).mean(2)
+        own = {k: v for k, v in weights.items() if not k.startswith("hidden.")}
+        own["hidden.linear.weight"] = pooled / self.head.scale
+        self.net.load_state_dict(own | {"hidden.linear.bias": weights["hidden.bias"]})
+        self.project(gradients=False)
+        for name, tied in self.state_dict().items():
+            if not torch.allclose(tied, weights[name], 0.01, 0.01 * float(tied.std(correction=0))):
+                raise ValueError(f"Only our own checkpoints can be trained on: {name} is not tied.")
+
     def state_dict(self) -> dict[str, Tensor]:
         """The weights of an ordinary DRC that computes the same."""
         weights = {k: v for k, v in self.net.state_dict().items() if not k.startswith("hidden.")}

@@ -79,3 +79,10 @@ def test_the_batched_path_equals_plain_environments_and_yields_to_wrappers():
 
     short = rlinterp.wrap(agent.net, lambda: gym.wrappers.TimeLimit(SokobanEnv(), 2), step=step)
     assert rlinterp.collect(short, 3).lengths.tolist() == [2, 2, 2]
+
+
+def test_episodes_of_one_level_count_as_duplicates_however_they_are_played():
+    levels = np.stack([generate_level(np.random.default_rng(seed)) for seed in range(2)])
+    agent = rlinterp.load("sokoban-drc", levels=levels, step_limit=3)
+    groups = rlinterp.collect(agent, 4, force=lambda episode: [episode]).groups
+    assert groups[0] == groups[2] != groups[1] == groups[3]

@@ -22,6 +22,8 @@ def success(checkpoint):
 def test_a_tied_network_turns_with_the_board_and_exports_as_an_ordinary_one():
     net, plain = (DRC(DRCConfig((7, 8, 8), 5)) for _ in range(2))
     plain.load_state_dict(TiedWeights(net).state_dict())
+    with pytest.raises(ValueError, match="not tied"):
+        TiedWeights(DRC(net.config)).load_state_dict(DRC(net.config).state_dict())
     obs = torch.rand(2, 7, 8, 8)
     logits = net(obs, net.initial_state(2))[0]
     for image, actions in (
@@ -38,6 +40,7 @@ def test_a_tied_network_turns_with_the_board_and_exports_as_an_ordinary_one():
 def test_imitation_and_pure_rl_each_learn(tmp_path, phases):
     weights = train(tmp_path, [ONE_PUSH], **phases, **TINY)
     assert success(tmp_path / "checkpoints" / "000000000.safetensors") < 1 == success(weights)
+    assert success(train(tmp_path / "next", checkpoint=weights, steps=16, **TINY)) == 1
 
 
 def test_the_command_resumes_and_refuses_another_network(tmp_path):

@@ -16,7 +16,7 @@ from rlinterp_sokoban.study.lab import AGENT, BOX, Lab
 from rlinterp_sokoban.study.puzzles import Puzzle, read_authors
 
 #: The norm of every vector that is added.
-_DOSES = (1.0, 2.0, 4.0, 8.0)
+_DOSES = (4.0, 2.0, 8.0)
 #: Bush et al.'s best layer: with probe weights, and at that layer with random vectors.
 _PUBLISHED = {"agent_shortcut": (0.988, 0.278), "box_shortcut": (0.806, 0.041)}
 
@@ -52,12 +52,13 @@ class _Task:
         return float(np.mean([p.succeeded(e) for p, e in zip(puzzles, played, strict=True)]))
 
     def choose(self, concepts: Sequence[str], method: str) -> _Setting:
-        """The best layer and dose on generated levels."""
-        settings = []
-        for site in self.lab.cells:
-            found = [find(self.lab.problem(c), c, site, site, method).with_norm() for c in concepts]
-            settings += [_Setting(found, dose) for dose in _DOSES]
-        return max(settings, key=self.validate)
+        """The best layer at the first dose, then the best dose there, on generated levels."""
+        layers = [
+            [find(self.lab.problem(c), c, site, site, method).with_norm() for c in concepts]
+            for site in self.lab.cells
+        ]
+        best = max(layers, key=lambda found: self.validate(_Setting(found, _DOSES[0])))
+        return max((_Setting(best, dose) for dose in _DOSES), key=self.validate)
 
     def learn(self, start: _Setting) -> _Setting:
         puzzles = self.generate(4 * self.lab.sizes.learning_steps, seed=2)

@@ -16,7 +16,7 @@ from rlinterp import storage
 from rlinterp.errors import UnknownNameError, require_count
 from rlinterp.progress import progress
 from rlinterp.zoo.drc import DRC, ConvLSTMCell, DRCConfig
-from rlinterp.zoo.drc_formats import save_drc
+from rlinterp.zoo.drc_formats import load_drc, save_drc
 from rlinterp.zoo.optimizer import MuonAdam
 from rlinterp.zoo.symmetry import TiedWeights
 from rlinterp_sokoban.levels import Levels, LevelSource
@@ -70,7 +70,7 @@ class Settings:
 class _Run:
     """A network, its optimiser, and the folder in which they survive an interruption."""
 
-    def __init__(self, folder: Path, settings: Settings) -> None:
+    def __init__(self, folder: Path, settings: Settings, start: Path | None) -> None:
         self.folder, self.settings = folder, settings
         self.net = DRC(DRCConfig((7, SIZE, SIZE), 5, settings.layers, settings.ticks))
         for name, weight in self.net.named_parameters():
@@ -85,6 +85,11 @@ class _Run:
         self.step, self.seconds = 0, 0.0
         if (folder / "state.safetensors").exists():
             self._resume()
+        elif start is not None:
+            loaded = load_drc(start, (SIZE, SIZE))
+            if loaded.config != self.net.config:
+                raise ValueError(f"{start} is a {loaded.config}, not a {self.net.config}.")
+            self.tied.load_state_dict(loaded.state_dict())
 
     def _resume(self) -> None:
         tensors, meta = storage.read(self.folder / "state.safetensors", _STATE_KIND)
@@ -144,11 +149,14 @@ class _Run:
                     clock, totals, updates = time.monotonic(), Counter[str](), 0
 
 
-def train(folder: Path, levels: Sequence[LevelSource] = (), **options: Any) -> Path:
+def train(
+    folder: Path, levels: Sequence[LevelSource] = (), checkpoint: Path | None = None, **options: Any
+) -> Path:
     """Trains in ``folder``, or resumes there, and returns the path of the weights.
 
     Each source in ``levels`` gives an equal share of the episodes; with none, levels are
-    generated. ``options`` are the fields of `Settings`.
+    generated. A new run starts from ``checkpoint``, if given. ``options`` are the fields of
+    `Settings`.
     """
     for name in options.keys() - asdict(Settings()).keys():
         raise UnknownNameError("training setting", name, asdict(Settings()))
@@ -156,7 +164,7 @@ def train(folder: Path, levels: Sequence[LevelSource] = (), **options: Any) -> P
     sources = [Levels(source) for source in levels or [None]]
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        run = _Run(folder, settings)
+        run = _Run(folder, settings, checkpoint)
         rng = np.random.default_rng([settings.seed, run.step])
         torch.manual_seed(int(rng.integers(2**62)))
 
