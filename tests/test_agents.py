@@ -234,6 +234,8 @@ def test_wrap_says_what_is_missing():
         wrap(Odd(), CueEnv)
     with pytest.raises(TypeError, match="No adapter knows object"):
         wrap(object(), CueEnv)
+    with pytest.raises(TypeError, match="TorchScript"):
+        wrap(torch.jit.script(nn.Linear(4, 2)), CueEnv, step=lambda net, obs, _: (net(obs), None))
     with pytest.raises(ValueError, match=r"shape \(1, 2\).*It is \(1, 3\)"):
         wrap(nn.Linear(4, 3), CueEnv)
 

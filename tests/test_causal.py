@@ -160,3 +160,26 @@ def test_attribution_finds_the_moment_of_the_cue_and_adds_up():
     curved = wrap(known.Recurrent(torch.nn.LSTM(5, 6)), CueEnv)
     result = rlinterp.attribute(curved, collect(curved, 1)[0], step=3, resolution=128)
     assert result.values["observation"].sum() == pytest.approx(result.total, rel=0.03)
+
+
+def test_a_subspace_that_only_carries_the_action_is_not_credited_to_the_concept():
+    """No two episodes share this concept, so there is no donor that agrees to expose the search."""
+
+    class Wanders(CueEnv):
+        def reset(self, **options):
+            self.total = 0.0
+            return super().reset(**options)
+
+        def observe(self):
+            obs = super().observe()
+            self.total += float(obs[2])
+            return obs
+
+    net = Wired(reads=0, units=4, rotate=False)
+    net.write.weight.data[2] = torch.eye(4)[2]
+    net.keep.weight.data[2] = torch.eye(4)[2]
+    result = patch(wrap(net, Wanders), lambda env: env.total, episodes=300)
+    learned = result.tried.set_index("method").loc["learned"]
+    assert learned.score < 0.5
+    assert result.direction.method != "learned"
+    assert not result.used

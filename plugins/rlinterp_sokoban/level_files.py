@@ -98,17 +98,29 @@ def parse_board(rows: Sequence[str], where: str = "The board") -> Boards:
     return board.reshape(SIZE, SIZE)
 
 
-def _runs_of_rows(text: str) -> Iterator[tuple[int, list[str]]]:
-    rows: list[str] = []
-    for number, line in enumerate([*text.splitlines(), ""], 1):
-        line = line.partition(";")[0].expandtabs().rstrip()
-        if _ROW.fullmatch(line):
-            rows.append(line)
-        elif rows:
-            # A lone row with nothing on it is a rule or an empty comment, not a board.
-            if len(rows) > 1 or "@" in rows[0] or "$" in rows[0]:
-                yield number - len(rows), rows
-            rows = []
+def _boards_in(runs: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    """The boards among runs of rows that only blank lines separate. One agent means one board."""
+    rows = [row for _, run in runs for row in run]
+    agents = sum(row.count("@") + row.count("+") for row in rows)
+    walled = [run for _, run in runs if run[2:] and {*run[0].strip(), *run[-1].strip()} == {"#"}]
+    if len(rows) <= _FULL and agents == 1 and len(walled) < 2:
+        return [(runs[0][0], rows)]
+    # A lone row with nothing on it is a rule or an empty comment.
+    return [(line, run) for line, run in runs if run[1:] or "@" in run[0] or "$" in run[0]]
+
+
+def _board_rows(text: str) -> Iterator[tuple[int, list[str]]]:
+    """Each board's first line number and rows."""
+    runs: list[tuple[int, list[str]]] = []
+    for number, line in enumerate([*text.splitlines(), ";"], 1):
+        row = line.partition(";")[0].expandtabs().rstrip()
+        if _ROW.fullmatch(row):
+            if not runs or runs[-1][0] + len(runs[-1][1]) < number:
+                runs.append((number, []))
+            runs[-1][1].append(row)
+        elif line.strip():
+            yield from _boards_in(runs)
+            runs = []
 
 
 def read_levels(path: Path) -> Boards:
@@ -126,7 +138,7 @@ def read_levels(path: Path) -> Boards:
             raise ValueError(f"{file} is over the limit of {MAX_FILE_BYTES >> 20} MiB a file.")
         # Boards are ASCII, so the encoding of titles and comments does not matter.
         text = file.read_text(encoding="utf-8-sig", errors="replace")
-        for line, rows in _runs_of_rows(text):
+        for line, rows in _board_rows(text):
             boards.append(parse_board(rows, f"{file}, line {line}: the board"))
     if not boards:
         raise ValueError(f"{path} holds no Sokoban level: expected UTF-8 rows of {CHARACTERS!r}.")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import torch
 from torch import nn
 
 from rlinterp.agents import own_state
@@ -22,7 +23,7 @@ from rlinterp.plugins import registry
 def _adapt(
     model: Any, env: Any, step: Callable[..., Any] | None, options: dict[str, Any]
 ) -> Adapted:
-    adapted = None
+    adapted, model = None, getattr(model, "_orig_mod", model)  # from under torch.compile
     if step is None:
         adapted = registry().adapt(model, env, options)
     if adapted is None:
@@ -32,6 +33,8 @@ def _adapt(
                 "step=(net, obs, state) -> (logits, state) and initial_state=(net, batch) -> state."
             )
         adapted = plain.adapt(model) if step is None else Adapted(model, step, plain.initial_state)
+    if any(isinstance(module, torch.jit.ScriptModule) for module in adapted.net.modules()):
+        raise TypeError("TorchScript modules take no hooks: pass the module that was scripted.")
     if options:
         raise TypeError(f"wrap() got unexpected arguments for this model: {', '.join(options)}.")
     return adapted

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rlinterp import codec
@@ -71,6 +72,13 @@ class Direction:
             channels_last=layout.channels_last,
             **where,
         )
+
+    def coordinates(self, activations: NDArray[Any]) -> NDArray[Any]:
+        """(rows, ...) activations of the site in the subspace's basis, square by square if local."""
+        basis = self.subspace.numpy().T
+        if self.layout.border is None:
+            return activations.reshape(len(activations), -1) @ basis
+        return (self.layout.board(activations) @ basis).transpose(0, 3, 1, 2)
 
     def with_vectors(self, vectors: Tensor, method: str) -> "Direction":
         return replace(self, vectors=vectors, method=method, subspace=span(vectors))

@@ -57,14 +57,14 @@ def make_pairs(problem: Problem, role: int, limit: int, seed: int) -> Pairs:
             cost = np.where(shared > 0, 0.1 * mismatch / max(mismatch.max(), 1), np.inf)
             far, near = np.argmax(gap / gap.max() - cost), np.argmin(gap / gap.max() + cost)
             chosen.append((recipient, others[far], others[near]))
-            gaps.append((gap[far], gap[near]))
+            gaps.append((gap.mean(), gap[near]))
     if not chosen:
         raise ValueError(
             "No two episodes have different labels on the same step, so none can be swapped."
         )
-    far_gap, near_gap = np.mean(gaps, 0)
+    usual_gap, near_gap = np.mean(gaps, 0)
     recipients, donors, alike = np.array(chosen).T
-    return Pairs(recipients, donors, alike, bool(near_gap < far_gap / 3))
+    return Pairs(recipients, donors, alike, bool(near_gap < usual_gap / 3))
 
 
 def behaviour(agent: Agent, episodes: Episodes) -> Tensor:

@@ -46,7 +46,8 @@ class Patching(Result):
 
     #: Its site and method were chosen on validation episodes.
     direction: Direction
-    #: The validation effect of each site and method that was tried.
+    #: For each site and method, on validation data: a probe's score on the subspace alone, and, if
+    #: that was high enough, the effect of swapping it.
     tried: Any
     #: Whether the full swap's effect is clearly above zero and above each control's.
     used: bool
@@ -161,26 +162,39 @@ class _Interchange:
 
 def _choose(
     trial: _Interchange, name: str, keys: dict[str, str], methods: Sequence[str], seed: int
-) -> tuple[Direction, Any]:
-    effects: dict[Direction, float] = {}
+) -> tuple[Direction, bool, Any]:
+    """The subspace with the largest validation effect, whether it holds the concept, and the table.
+
+    A subspace holds the concept if a probe on it alone gets halfway from chance to the best site's
+    score. One that merely carries the action moves behaviour too, and proves nothing.
+    """
+    problem = trial.problem
+    needed = (
+        problem.best(keys)[1].validation + (1 / problem.classes if problem.classes else 0)
+    ) / 2
+    tried: dict[Direction, dict[str, Any]] = {}
 
     def attempt(site: str, method: str) -> None:
-        found = find(trial.problem, name, site, keys[site], method, seed=seed)
-        outcome = trial.swap(found, keys[site], trial.pairs.donors)
-        effects[found] = float(
-            (outcome.before - outcome.after).sum() / max(outcome.before.sum(), 1e-12)
-        )
+        found = find(problem, name, site, keys[site], method, seed=seed)
+        score, effect = -np.inf, np.nan
+        if len(found.subspace):
+            score = problem.fit([found.coordinates(problem.episodes[keys[site]])]).validation
+        if score >= needed:
+            outcome = trial.swap(found, keys[site], trial.pairs.donors)
+            effect = (outcome.before - outcome.after).sum() / max(outcome.before.sum(), 1e-12)
+        tried[found] = {"site": site, "method": method, "score": score, "effect": effect}
+
+    def rank(found: Direction) -> tuple[float, float]:
+        return np.nan_to_num(tried[found]["effect"], nan=-np.inf), tried[found]["score"]
 
     for site in keys:
         for method in [m for m in methods if m != "learned"] or methods:
             attempt(site, method)
-    best = max(effects, key=lambda found: effects[found])
-    if "learned" in methods and best.method != "learned" and effects[best] < _GOOD_ENOUGH:
+    best = max(tried, key=rank)
+    if "learned" in methods and best.method != "learned" and rank(best)[0] < _GOOD_ENOUGH:
         attempt(best.site, "learned")
-    tried = pd.DataFrame(
-        {"site": d.site, "method": d.method, "effect": e} for d, e in effects.items()
-    )
-    return max(effects, key=lambda found: effects[found]), tried
+    best = max(tried, key=rank)
+    return best, bool(tried[best]["score"] >= needed), pd.DataFrame(tried.values())
 
 
 def patch(
@@ -218,7 +232,7 @@ def patch(
         _Interchange(played.agent, problem, make_pairs(problem, role, limit, seed), played.settings)
         for role, limit in ((VALIDATION, _VALIDATION_PAIRS), (0, pairs))
     )
-    found, tried = _choose(validation, name, keys, methods, seed)
+    found, holds, tried = _choose(validation, name, keys, methods, seed)
     resampler = Resampler(problem.split.group[test.pairs.recipients], seed)
     nothing = resampler.mean(np.zeros(len(test.pairs.recipients)))
     rows = [
@@ -249,5 +263,6 @@ def patch(
         provenance=provenance(played, seed),
         direction=found,
         tried=tried,
-        used=all(map(own.clearly_above, (nothing, *effects.values()))),
+        notes=[] if holds else ["No subspace that was tried holds the concept well enough."],
+        used=holds and all(map(own.clearly_above, (nothing, *effects.values()))),
     )

@@ -41,8 +41,7 @@ class Stepper(nn.Module):
         named: dict[str, nn.Module] = {STEP: self}
         for path, module in self.net.named_modules():
             reserved = not path or path.startswith(("state", "prev_state"))
-            if not isinstance(module, torch.jit.ScriptModule):
-                named[trees.join(NETWORK, path) if reserved else path] = module
+            named[trees.join(NETWORK, path) if reserved else path] = module
         return named
 
 

@@ -42,7 +42,7 @@ class Layout:
                 return cls(last, ((rows - grid[0]) // 2,) * 2)
         return cls()
 
-    def _board(self, array: NDArray[Any]) -> NDArray[Any]:
+    def board(self, array: NDArray[Any]) -> NDArray[Any]:
         """(rows, height, width, channels)."""
         if array.ndim == 3:
             return array[..., None]
@@ -51,7 +51,7 @@ class Layout:
     def width(self, array: NDArray[Any], size: int) -> int:
         if self.border is None:
             return math.prod(array.shape[1:])
-        return int(self._board(array).shape[-1]) * math.prod(self.cell) * size**2
+        return int(self.board(array).shape[-1]) * math.prod(self.cell) * size**2
 
     def read(
         self, array: NDArray[Any], samples: NDArray[np.int64], grid: Grid | None, size: int = 1
@@ -60,7 +60,7 @@ class Layout:
         rows, square = np.divmod(samples, math.prod(grid or ()))
         if self.border is None or grid is None:
             return array[rows].reshape(len(rows), math.prod(array.shape[1:]))
-        board, (high, wide), reach = self._board(array), self.cell, size // 2
+        board, (high, wide), reach = self.board(array), self.cell, size // 2
         top, left = np.divmod(square, grid[1])
         top, left = self.border[0] + (top - reach) * high, self.border[1] + (left - reach) * wide
         if size * high * wide == 1:

@@ -37,6 +37,7 @@ def test_ragged_boards_are_walled_in(tmp_path):
         "\ufeff" + f"{FIRST}\n\n{SECOND}",
         CLEAN.replace("\n", " \t\n"),
         CLEAN.replace(" ", "-"),
+        CLEAN.replace("\n", "\r\r\n"),
         "\n".join("    " + line for line in CLEAN.splitlines()),
         f"# My levels #\n#########\n\nLevel #1\n'Début'\n{FIRST}\n"
         f"Author: me @ home\n---\n{SECOND} ; easy\nTitle: 2",
