@@ -90,7 +90,7 @@ def investigate(
     return Verdict(
         table=table,
         provenance=read.provenance,
-        notes=read.notes,
+        notes=read.notes + (patched.notes if patched else []),
         probe=read,
         formation=formed,
         patching=patched,

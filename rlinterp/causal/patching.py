@@ -63,15 +63,15 @@ class Patching(Result):
         own, found = self.row(), self.direction
         names = {"random": "random directions", "alike": "a donor that agrees"}
         controls = [
-            f"{self.row(s).effect:.0%} for {n}"
+            f"{self.row(s).effect:z.0%} for {n}"
             for s, n in names.items()
             if s in {*self.table.source}
         ]
         return (
             f"{found.concept} is {'' if self.used else 'not shown to be '}used: "
             f"swapping its subspace at {found.site} ({found.method}, rank {len(found.subspace)}) "
-            f"moves behaviour {own.effect:.0%} "
-            f"({own.low:.0%} to {own.high:.0%}) of the way to the donor's"
+            f"moves behaviour {own.effect:z.0%} "
+            f"({own.low:z.0%} to {own.high:z.0%}) of the way to the donor's"
             f"{', against ' * bool(controls)}{' and '.join(controls)}. "
             f"The return changes by {own.return_change:+.3g}."
         )
@@ -258,11 +258,15 @@ def patch(
                 {"dose": dose, "source": source, **effects[source].columns("effect"), **cost}
             )
     own = effects.pop("swap")
+    used = holds and all(map(own.clearly_above, (nothing, *effects.values())))
+    notes = [] if holds else ["No subspace that was tried holds the concept well enough."]
+    if found.grid and not used:
+        notes.append("A donor's squares may mean little on another board. Test them with steer.")
     return Patching(
         table=pd.DataFrame(rows),
         provenance=provenance(played, seed),
         direction=found,
         tried=tried,
-        notes=[] if holds else ["No subspace that was tried holds the concept well enough."],
-        used=holds and all(map(own.clearly_above, (nothing, *effects.values()))),
+        notes=notes,
+        used=used,
     )

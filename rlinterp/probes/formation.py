@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Formation(Result):
-    """``table`` has a row per step, tick and source ("agent" or "observation")."""
+    """``table`` has a row per step, tick and source ("agent" or "observation").
+
+    It leaves out late steps that under a quarter of the episodes reach.
+    """
 
     concept: str
     site: str
@@ -86,7 +89,9 @@ def formation(
         among = np.flatnonzero(step_of_sample == step)
         for (source, tick), guess in guesses.items():
             score = problem.score(guess, among=among)
-            if rows and score.overall.groups < 5:
+            if rows and score.overall.groups < min(
+                max(5, rows[0]["episodes"] / 4), rows[0]["episodes"]
+            ):
                 continue
             where = {"step": step, "tick": tick, "source": source, "metric": problem.metric}
             rows.append({**where, **score.overall.columns(), "episodes": score.overall.groups})
