@@ -71,7 +71,7 @@ def _work_on_copies(net: nn.Module) -> None:
 
 
 def _written(trial: Trial, state: Any) -> tuple[Any, dict[str, Any]]:
-    """Takes a step. Returns the next state, and the attributes that the step assigned or changed."""
+    """Takes a step. Returns the next state, and the attributes that it assigned or changed."""
     net = trial.stepper.net
     objects, before = attributes(net), _data(net)
     state = trial.step(1, 1, state)[1]

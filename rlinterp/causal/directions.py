@@ -74,7 +74,7 @@ class Direction:
         )
 
     def coordinates(self, activations: NDArray[Any]) -> NDArray[Any]:
-        """(rows, ...) activations of the site in the subspace's basis, square by square if local."""
+        """(rows, ...) activations in the subspace's basis, square by square if local."""
         basis = self.subspace.numpy().T
         if self.layout.border is None:
             return activations.reshape(len(activations), -1) @ basis

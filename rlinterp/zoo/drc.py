@@ -33,6 +33,23 @@ class LayerState(NamedTuple):
     c: Tensor
 
 
+def _padded(x: Tensor, rows: int) -> Tensor:
+    """torch has other kernels for a few left-over rows, and they round differently. The recurrence
+    amplifies that until an episode would depend on its batch, so batches are filled to a multiple.
+    """
+    return torch.cat([x, x[[0] * (-len(x) % rows)]]) if len(x) % rows else x
+
+
+class _Conv(nn.Conv2d):
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(_padded(input, 2) if len(input) == 1 else input)[: len(input)]
+
+
+class _Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(_padded(input, 4))[: len(input)]
+
+
 class PoolAndInject(nn.Module):
     """Pools h over the board, and gives what a zero-padded 3x3 convolution makes of the result."""
 
@@ -41,7 +58,7 @@ class PoolAndInject(nn.Module):
     def __init__(self, channels: int, rows: int, columns: int) -> None:
         super().__init__()
         self.mix = nn.Parameter(torch.empty(3, channels))  # rows: mean, max, bias
-        self.taps = nn.Linear(channels, 9 * 4 * channels, bias=False)
+        self.taps = _Linear(channels, 9 * 4 * channels, bias=False)
         self.board = (rows, columns)
         # (squares, 9): which taps of the kernel fall on the board.
         inside = F.unfold(torch.ones(1, 1, rows, columns), 3, padding=1)[0].T.contiguous()
@@ -64,8 +81,8 @@ class ConvLSTMCell(nn.Module):
     def __init__(self, config: DRCConfig) -> None:
         super().__init__()
         channels, (_, rows, columns) = config.channels, config.observation
-        self.drive = nn.Conv2d(channels, 4 * channels, 3, padding=1)
-        self.recurrent = nn.Conv2d(2 * channels, 4 * channels, 3, padding=1, bias=False)
+        self.drive = _Conv(channels, 4 * channels, 3, padding=1)
+        self.recurrent = _Conv(2 * channels, 4 * channels, 3, padding=1, bias=False)
         self.pool = PoolAndInject(channels, rows, columns)
         self.input = nn.Sigmoid()
         self.forget = nn.Sigmoid()
@@ -109,18 +126,18 @@ class DRC(nn.Module):
         if config.variant == "far":
             self.encoder = nn.Sequential(
                 nn.ZeroPad2d((1, 2, 1, 2)),
-                nn.Conv2d(inputs, channels, 4),
+                _Conv(inputs, channels, 4),
                 nn.ZeroPad2d((1, 2, 1, 2)),
-                nn.Conv2d(channels, channels, 4),
+                _Conv(channels, channels, 4),
             )
             self.fence = Fence(config)
         else:
-            self.encoder = nn.Conv2d(inputs, channels, 3, padding=1)
+            self.encoder = _Conv(inputs, channels, 3, padding=1)
         self.layers = nn.ModuleList(ConvLSTMCell(config) for _ in range(config.layers))
         read = channels if config.variant == "far" else 2 * channels
-        self.hidden: nn.Module = nn.Linear(read * rows * columns, config.hidden)
-        self.policy = nn.Linear(config.hidden, config.actions)
-        self.value = nn.Linear(config.hidden, 1)
+        self.hidden: nn.Module = _Linear(read * rows * columns, config.hidden)
+        self.policy = _Linear(config.hidden, config.actions)
+        self.value = _Linear(config.hidden, 1)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def initial_state(self, batch: int) -> tuple[LayerState, ...]:

@@ -1,4 +1,4 @@
-"""Times the probe solver beside scikit-learn's, and the commands: ``python tests/benchmarks/speed.py``."""
+"""Times the probe solver beside scikit-learn's, and the commands."""
 
 import subprocess
 import sys

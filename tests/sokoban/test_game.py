@@ -70,7 +70,7 @@ def test_the_batched_path_equals_plain_environments_and_yields_to_wrappers():
     agent = rlinterp.load("sokoban-drc", step_limit=30)
     fast = rlinterp.collect(agent, 6, batch_size=4)
     plain = rlinterp.collect(agent, 6, batch_size=1, concepts=[lambda env: env.board])
-    assert_same_episodes(fast, plain, atol=2e-2)
+    assert_same_episodes(fast, plain, atol=1e-3)
     np.testing.assert_array_equal(fast.final_observations, plain.final_observations)
     assert (fast.infos, fast.truncated.tolist()) == (plain.infos, plain.truncated.tolist())
 

@@ -33,7 +33,7 @@ def _step(square: Square, action: int, times: int = 1) -> Square:
 
 
 def _code(board: Boards, square: Square) -> int | None:
-    return int(board[square]) if 0 <= min(square) and max(square) < SIZE else None
+    return int(board[square]) if min(square) >= 0 and max(square) < SIZE else None
 
 
 def _pick(rng: Generator, allowed: np.ndarray) -> Square:
@@ -140,8 +140,8 @@ def box_shortcut(rng: Generator) -> Puzzle | None:
 
     def detour() -> list[int]:
         long = solve(board, route[-1]) or []
-        visited = IS_BOX[_positions(board, long)].any(0)
-        clean = not any(visited[square] for square in route)
+        boxes = IS_BOX[_positions(board, long)]
+        clean = not any(boxes[:, *square].any() for square in route)
         return long if long and clean and _is_detour(solve(board), long) else []
 
     # With one box the solver is a hundred times quicker, so most rooms are rejected that way.

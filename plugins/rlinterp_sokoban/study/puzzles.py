@@ -85,7 +85,7 @@ def read_authors(path: Path, corridor_length: int | None = None) -> list[Puzzle]
     def hint(entry: Any) -> Hint | None:
         return entry and (inside(entry["square"]), DIRECTIONS.index(entry["direction"]))
 
-    puzzles = []
+    puzzles: list[Puzzle] = []
     for level in json.loads(path.read_bytes())["levels"]:
         if level.get("corridor_length") != corridor_length:
             continue

@@ -32,7 +32,7 @@ def run(
     parts: Sequence[str] = tuple(PARTS),
     sizes: Sizes | None = None,
 ) -> rlinterp.Study:
-    """``data`` holds ``boxoban/`` and ``sokoban/`` folders of test levels; else they are generated."""
+    """``data`` holds ``boxoban/`` and ``sokoban/`` test levels, or they are generated."""
     for part in {*parts} - PARTS.keys():
         raise UnknownNameError("part of the study called", part, PARTS)
     for folder in [Path(data, name) for name in ("boxoban", "sokoban")] if data else []:
