@@ -92,6 +92,15 @@ def test_an_edit_to_any_state_leaf_reaches_both_the_action_and_the_memory(make):
         assert (cache[f"prev_{site}"][3] == 0.9).all()
 
 
+def test_the_state_is_told_from_a_tensor_that_equals_it_while_nothing_is_shown():
+    def step(net, obs, state):
+        state = net(state) + obs[:, :2]
+        return state * 2, state
+
+    agent = wrap(nn.Identity(), lambda: CueEnv(shown=20), step=step, initial_state=zeros(2))
+    assert not collect(agent, 2, edits=[Edit.ablate("state")]).policy.any()
+
+
 def test_an_agent_that_defeats_tracing_keeps_its_module_and_state_sites():
     class Branching(Recurrent):
         def forward(self, obs, state=None):

@@ -1,4 +1,5 @@
 import random
+from functools import cache
 
 import gymnasium as gym
 import numpy as np
@@ -27,7 +28,13 @@ def vector(mode):
 
 
 @pytest.mark.parametrize(
-    "env", ["CartPole-v1", gym.make("CartPole-v1"), *map(vector, gym.vector.AutoresetMode)]
+    "env",
+    [
+        "CartPole-v1",
+        gym.make("CartPole-v1"),
+        cache(lambda: gym.make("CartPole-v1")),
+        *map(vector, gym.vector.AutoresetMode),
+    ],
 )
 def test_episodes_are_those_of_a_plain_loop_with_no_step_added_by_autoreset(env):
     net = Recurrent(nn.GRUCell(5, 6))

@@ -24,8 +24,9 @@ def _adapt(
     model: Any, env: Any, step: Callable[..., Any] | None, options: dict[str, Any]
 ) -> Adapted:
     adapted, model = None, getattr(model, "_orig_mod", model)  # from under torch.compile
+    plugins = registry()  # also registers their environments
     if step is None:
-        adapted = registry().adapt(model, env, options)
+        adapted = plugins.adapt(model, env, options)
     if adapted is None:
         if not isinstance(model, nn.Module):
             raise TypeError(

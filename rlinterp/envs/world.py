@@ -10,7 +10,7 @@ import numpy as np
 
 from rlinterp import trees
 from rlinterp.envs import observations
-from rlinterp.envs.factory import EnvFactory
+from rlinterp.envs.factory import EnvFactory, env_factory
 from rlinterp.envs.games import Game, Player, make_game, seeded_globals
 
 _SAMPLES, _PATIENCE = 16, 2000
@@ -51,7 +51,7 @@ def explore(make: EnvFactory, player: Player) -> World:
     """Plays at random until the player has seen a few observations. None means the first player."""
     env, other = make(), make()
     if env is other:
-        raise ValueError("The env function must make a new environment on every call.")
+        return explore(env_factory(env), player)  # the function always returns one: copy that
     game, rng, seen, met = make_game(env), np.random.default_rng(0), [], set[Player]()
     other.close()
     with seeded_globals(0):

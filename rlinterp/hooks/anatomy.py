@@ -246,11 +246,7 @@ class Anatomy:
                 for e in self._steps[-1].events
                 if (e.point.module, e.point.kind, e.call) == (born_in, "output", event.call)
             ]
-            if (
-                point.kind == "output"
-                and all(self._holds(e, site, self._steps) for e in outputs)
-                and len(outputs) == 1
-            ):
+            if point.kind == "output" and len(outputs) == 1:
                 return event  # nothing else leaves the module, so nothing can bypass the change
             raise
         if node is None or node.point.kind != "node":

@@ -88,8 +88,8 @@ def survey(
 ) -> list[Observed]:
     """Three steps from the start, running the ``traced`` modules through torch.fx.
 
-    The state is jittered between steps, so that tensors which are equal are the same tensor and
-    not two zeros.
+    The state and one row's observation are jittered, so that tensors which are equal are the same
+    tensor, and do not merely differ by something that happens to be zero.
     """
     steps: list[Observed] = []
     calls: dict[str, int] = defaultdict(int)
@@ -115,6 +115,8 @@ def survey(
             steps.append(Observed())
             calls.clear()
             observation, extras = inputs(t, batch)
+            for leaf in trees.tensors(observation).values():
+                leaf[0] = _jitter("", leaf[0])
             torch.manual_seed(t)
             steps[-1].policy, steps[-1].state = stepper(observation, state, extras)
             state = trees.map_tensors(_jitter, trees.clone(steps[-1].state))

@@ -107,7 +107,7 @@ class _Loop:
             env=lambda row: self.driver.env(slots[row]),
         )
         policy = seat.memory.step(moment, slots)
-        values = policy.values.cpu().numpy().copy()
+        values = policy.values.detach().cpu().numpy().copy()
         for row in np.flatnonzero(~np.isfinite(values.max(1))):
             raise ValueError(
                 f"The policy is {values[row]} at step {moment.step[row]} of episode "
