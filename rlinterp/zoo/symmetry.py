@@ -104,6 +104,7 @@ class TiedWeights:
             total = tensor.new_zeros(len(orbit)).index_add_(0, orbit, tensor.flatten())
             tensor.copy_((total[orbit] / size).view(tensor.shape))
 
+    @torch.no_grad()
     def load_state_dict(self, weights: dict[str, Tensor]) -> None:
         """Undoes `state_dict`. Weights that were never tied are refused: tying would ruin them."""
         pooled = weights["hidden.weight"].unflatten(1, (-1, self.head.squares)).mean(2)

@@ -38,7 +38,7 @@ class Settings:
     layers: int = 3
     ticks: int = 3
     rate: float = 4e-3
-    rl_rate: float = 2e-4
+    rl_rate: float = 1e-4
     weight_decay: float = 0.04
     #: The weight of the imitation loss on actions that lead to deadlock.
     safety: float = 4.0

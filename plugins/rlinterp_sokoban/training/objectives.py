@@ -68,14 +68,21 @@ class ActorCritic:
     def __init__(self, arena: Arena) -> None:
         self.arena = arena
 
+    def _think(self, remember: bool = True) -> tuple[Tensor, Tensor]:
+        """Imitation leaves the value head at a tenth of the distance to the goal. The discounted
+        return is roughly this line in it, so RL starts from a critic that is about right.
+        """
+        log_probs, distance = self.arena.think(remember=remember)
+        return log_probs, 10.5 - 1.4 * distance
+
     def __call__(self, unroll: int) -> dict[str, Tensor]:
         steps = []
         for _ in range(unroll):
-            log_probs, value = self.arena.think()
+            log_probs, value = self._think()
             actions = log_probs.detach().exp().multinomial(1)
             reward, ended = self.arena.act(actions[:, 0])
             steps.append((log_probs, actions, value, torch.tensor(reward).float(), ended))
-        target = following = self.arena.think(remember=False)[1].detach()
+        target = following = self._think(remember=False)[1].detach()
         terms = []
         for log_probs, actions, value, gain, ended in reversed(steps):
             future = self.LAMBDA * target + (1 - self.LAMBDA) * following
