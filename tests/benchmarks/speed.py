@@ -31,7 +31,9 @@ def probe_fit(rows, features, solvers):
         for name in solvers
     }
     for name, model in {"rlinterp": LinearProbe(), **models}.items():
-        _, seconds = timed(model.fit, x[:rows], y[:rows])
+        # In single precision this solver finds the Hessian singular, and falls back to a slow one.
+        given = x[:rows].astype(float) if name == "newton-cholesky" else x[:rows]
+        _, seconds = timed(model.fit, given, y[:rows])
         loss = log_loss(y[rows:], model.predict_proba(x[rows:]))
         print(
             f"fit {rows:,} x {features}, {name}: {seconds:.2f} s, held-out loss {loss:.4f}",
