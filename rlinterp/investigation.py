@@ -10,8 +10,8 @@ from rlinterp.agents.agent import Agent
 from rlinterp.causal.patching import Patching, patch
 from rlinterp.concepts.concept import ConceptLike
 from rlinterp.probes.formation import Formation, formation
+from rlinterp.probes.gathering import gather
 from rlinterp.probes.probing import probe
-from rlinterp.probes.problem import gather
 from rlinterp.probes.result import ProbeResult
 from rlinterp.report.result import Result
 from rlinterp.rollout.collecting import Sites

@@ -8,7 +8,8 @@ from rlinterp.causal.directions import Direction, read_off
 from rlinterp.causal.learning import learn_subspace
 from rlinterp.concepts.concept import ConceptLike
 from rlinterp.errors import UnknownNameError
-from rlinterp.probes.problem import Problem, gather
+from rlinterp.probes.gathering import gather
+from rlinterp.probes.problem import Problem
 from rlinterp.rollout.collecting import Sites
 from rlinterp.rollout.episodes import Episodes
 

@@ -20,7 +20,8 @@ from rlinterp.edits.edit import Edit
 from rlinterp.edits.editor import project
 from rlinterp.hooks.sites import Site
 from rlinterp.intervals import Resampler
-from rlinterp.probes.problem import Problem, gather
+from rlinterp.probes.gathering import gather
+from rlinterp.probes.problem import Problem
 from rlinterp.probes.splits import VALIDATION
 from rlinterp.report.provenance import provenance
 from rlinterp.report.result import Result

@@ -10,7 +10,8 @@ import pandas as pd
 from rlinterp.agents.agent import Agent
 from rlinterp.concepts.concept import ConceptLike
 from rlinterp.probes.controls import observation_arrays
-from rlinterp.probes.problem import Problem, finite, gather
+from rlinterp.probes.gathering import gather
+from rlinterp.probes.problem import Problem, finite
 from rlinterp.report.provenance import provenance
 from rlinterp.report.result import Result
 from rlinterp.rollout.collecting import Sites, with_sites

@@ -14,8 +14,9 @@ from rlinterp.errors import UnknownNameError
 from rlinterp.probes import controls as control_features
 from rlinterp.probes.base import Probe
 from rlinterp.probes.decoder import Decoder
+from rlinterp.probes.gathering import gather
 from rlinterp.probes.metrics import Score
-from rlinterp.probes.problem import Problem, finite, gather
+from rlinterp.probes.problem import Problem, finite
 from rlinterp.probes.result import ProbeResult
 from rlinterp.progress import progress
 from rlinterp.report.provenance import provenance

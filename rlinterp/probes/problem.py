@@ -8,10 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlinterp.agents.agent import Agent
-from rlinterp.concepts.concept import ConceptLike, as_concept
 from rlinterp.errors import UnknownNameError
-from rlinterp.hooks.sites import find_call
 from rlinterp.intervals import Resampler
 from rlinterp.probes import metrics
 from rlinterp.probes.base import Probe
@@ -19,50 +16,11 @@ from rlinterp.probes.decoder import Arrays, Decoder
 from rlinterp.probes.linear import LinearProbe
 from rlinterp.probes.mlp import MLPProbe
 from rlinterp.probes.splits import VALIDATION, split_episodes
-from rlinterp.rollout.collecting import Sites, collect, with_labels, with_sites
 from rlinterp.rollout.episodes import Episodes
 
 _MODELS: dict[str, type[Probe]] = {"linear": LinearProbe, "mlp": MLPProbe}
 #: Tried on validation data where there are many features for the number of episodes.
 _PENALTIES = (1.0, 100.0, 10_000.0)
-
-
-def default_sites(agent: Agent) -> list[str]:
-    """The state leaves; for an agent without memory, the outputs of its innermost modules."""
-    modules = agent.anatomy.modules
-    inner = [s for s in agent.sites if s in modules and not any(modules[s].children())]
-    return agent.state_sites or inner
-
-
-def gather(
-    subject: Agent | Episodes, concept: ConceptLike, sites: Sites, episodes: Any, **options: Any
-) -> tuple[Episodes, str, dict[str, str]]:
-    """Episodes with labels and activations, the labels' name, and each site's recorded key."""
-    if isinstance(subject, Episodes) and (
-        (sites is None and subject.sites) or subject.agent is None
-    ):
-        if sites is None and not subject.sites:
-            raise ValueError(
-                "These episodes hold no activations: use rlinterp.replay(agent, episodes)."
-            )
-        names = (
-            subject.sites if sites is None else [sites] if isinstance(sites, str) else list(sites)
-        )
-        return *with_labels(subject, concept), {n: find_call(n, subject.activations) for n in names}
-    agent = subject if isinstance(subject, Agent) else subject.agent
-    if not isinstance(agent, Agent):
-        raise TypeError(
-            f"Expected an Agent or Episodes, not {type(subject).__name__}: see rlinterp.wrap."
-        )
-    names = default_sites(agent) if sites is None else agent.anatomy.select(sites)
-    if not names:
-        raise ValueError("There is no site to probe: name some from agent.sites.")
-    keys = {name: agent.anatomy.last_call(name) for name in names}
-    if isinstance(subject, Episodes):
-        return *with_labels(with_sites(subject, list(keys.values())), concept), keys
-    labeler = as_concept(concept, agent.concepts)
-    played = collect(agent, episodes, sites=keys.values(), concepts=[labeler], **options)
-    return played, labeler.name, keys
 
 
 def finite(episodes: Episodes, key: str) -> NDArray[Any]:

@@ -25,15 +25,16 @@ def probes(lab: Lab) -> None:
 
     def score(problem: Problem, concept: str, site: str | None, rows: Any = slice(None)) -> Any:
         """On the test levels. No site means the observation."""
-        grid = problem.labels.grid
-        seen, unseen = (
-            [e[site]] if site else observation_arrays(e, grid) for e in (lab.training, test)
-        )
-        shared = site and problem.size == 1 and concept in lab.training.labels
-        fit = lab.fit(concept, site) if site and shared else problem.fit(seen)
-        return score_on(
-            fit.decoders[0], with_labels(test, concept)[0], concept, unseen, rows
-        ).overall
+
+        def arrays(episodes: rlinterp.Episodes) -> Any:
+            return [episodes[site]] if site else observation_arrays(episodes, problem.labels.grid)
+
+        if site and problem.size == 1 and concept in lab.training.labels:
+            fit = lab.fit(concept, site)  # the other parts use it too
+        else:
+            fit = problem.fit(arrays(lab.training))
+        labelled = with_labels(test, concept)[0]
+        return score_on(fit.decoders[0], labelled, concept, arrays(test), rows).overall
 
     by_layer = []
     for concept, name in SHORT_NAMES.items():
