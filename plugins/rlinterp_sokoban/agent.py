@@ -10,8 +10,8 @@ from torch.nn import functional as F
 
 from rlinterp import Agent, wrap
 from rlinterp.storage import PathLike
-from rlinterp.zoo.drc import DRC
 from rlinterp.zoo.drc_formats import load_drc
+from rlinterp.zoo.weights import default_device
 from rlinterp_sokoban.env import SokobanEnv
 from rlinterp_sokoban.levels import Levels, LevelSource
 from rlinterp_sokoban.rules import SIZE, STEP_LIMIT
@@ -40,8 +40,8 @@ def far_pixels(observation: Tensor) -> Tensor:
     return F.pad(inside, (1, 1, 1, 1))
 
 
-def _step(net: DRC, observation: Tensor, state: Any) -> tuple[Tensor, Any]:
-    if net.config.variant == "far":
+def _step(net: Any, observation: Tensor, state: Any) -> tuple[Tensor, Any]:
+    if getattr(net.config, "variant", None) == "far":
         logits, _, state = net(far_pixels(observation), state)
         return F.pad(logits, (1, 0), value=-torch.inf), state  # these agents never choose the no-op
     logits, _, state = net(observation, state)
@@ -60,7 +60,6 @@ def load(
 
     ``ticks`` overrides the number of ticks a step. The device is CUDA where there is one.
     """
-    net = load_drc(Path(checkpoint or SHIPPED).expanduser(), (SIZE, SIZE), ticks).eval()
-    net.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    net = load_drc(checkpoint or SHIPPED, (SIZE, SIZE), ticks).to(default_device(device))
     env = partial(SokobanEnv, Levels(levels), step_limit)
-    return wrap(net, env, step=_step, initial_state=DRC.initial_state, greedy=greedy)
+    return wrap(net, env, step=_step, initial_state=type(net).initial_state, greedy=greedy)

@@ -7,8 +7,9 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from rlinterp.envs.batches import OneSlotEnv, check_actions
 from rlinterp.envs.factory import Slots
-from rlinterp_sokoban import rules
+from rlinterp_sokoban import render, rules
 from rlinterp_sokoban.levels import Levels, LevelSource
 from rlinterp_sokoban.rules import SIZE, STEP_LIMIT, Boards
 
@@ -16,7 +17,7 @@ from rlinterp_sokoban.rules import SIZE, STEP_LIMIT, Boards
 class SokobanBatch:
     """Implements `rlinterp.envs.factory.BatchedEnv`."""
 
-    def __init__(self, levels: Levels, size: int, step_limit: int) -> None:
+    def __init__(self, levels: Any, size: int, step_limit: int = STEP_LIMIT) -> None:
         self._levels, self._step_limit = levels, step_limit
         self.boards, self._starts = np.zeros((2, size, SIZE, SIZE), np.uint8)
         self._steps = np.zeros(size, np.int64)
@@ -29,10 +30,8 @@ class SokobanBatch:
         return rules.one_hot(self.boards[slots])
 
     def step(self, slots: Slots, actions: NDArray[Any]) -> tuple[NDArray[Any], ...]:
-        if actions.min() < rules.NOOP or actions.max() > rules.RIGHT:
-            raise ValueError(f"Sokoban's actions are 0 to 4, not {actions}.")
         boards = self.boards[slots]
-        changes, solved = rules.play(boards, actions.astype(np.int64, copy=False))
+        changes, solved = rules.play(boards, check_actions(actions, 5, "Sokoban"))
         self.boards[slots] = boards
         self._steps[slots] += 1
         return (
@@ -46,10 +45,7 @@ class SokobanBatch:
         return {"is_success": solved, "level_id": zlib.crc32(self._starts[slot].tobytes())}
 
 
-_ONLY = np.zeros(1, np.int64)
-
-
-class SokobanEnv(gym.Env[Boards, Any]):
+class SokobanEnv(OneSlotEnv):
     """Bush et al.'s rules. The observation is the (7, 8, 8) one-hot interior of the board.
 
     Actions are no-op, up, down, left and right. A step costs 0.01, a box gives +1 on reaching a
@@ -65,10 +61,10 @@ class SokobanEnv(gym.Env[Boards, Any]):
         render_mode: str | None = None,
     ) -> None:
         self.levels = levels if isinstance(levels, Levels) else Levels(levels)
-        self.step_limit, self.render_mode = step_limit, render_mode
+        self.step_limit = step_limit
         self.observation_space = gym.spaces.Box(0, 1, (7, SIZE, SIZE), np.uint8)
         self.action_space = gym.spaces.Discrete(5)
-        self._batch = self.batched(1)
+        super().__init__(render_mode)
 
     def batched(self, size: int) -> SokobanBatch:
         return SokobanBatch(self.levels, size, self.step_limit)
@@ -76,30 +72,10 @@ class SokobanEnv(gym.Env[Boards, Any]):
     @property
     def board(self) -> Boards:
         """The (8, 8) square codes of `rlinterp_sokoban.rules`."""
-        return self._batch.boards[0]
+        return self.batch.boards[0]
 
-    def reset(
-        self, *, seed: int | None = None, options: Any = None
-    ) -> tuple[Boards, dict[str, Any]]:
-        super().reset(seed=seed)
-        self._batch.reset(
-            _ONLY, np.array([self.np_random.integers(2**31) if seed is None else seed])
-        )
-        return rules.one_hot(self.board), {}
-
-    def step(self, action: int) -> tuple[Boards, float, bool, bool, dict[str, Any]]:
-        reward, solved, late = self._batch.step(_ONLY, np.array([action]))
-        return (
-            rules.one_hot(self.board),
-            float(reward[0]),
-            bool(solved[0]),
-            bool(late[0]),
-            self._batch.info(0),
-        )
+    def picture(self) -> Boards:
+        return render.picture(self.board)
 
     def render(self) -> Any:
-        if self.render_mode == "rgb_array":
-            from rlinterp_sokoban.render import picture
-
-            return picture(self.board)
-        return rules.format_board(self.board) if self.render_mode == "ansi" else None
+        return rules.format_board(self.board) if self.render_mode == "ansi" else super().render()

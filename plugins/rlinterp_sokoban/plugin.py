@@ -27,7 +27,7 @@ def rlinterp_agents() -> list[AgentEntry]:
             "a DRC(3,3) that plays Sokoban",
             extra="sokoban",
             needs=_NEEDS,
-            train="rlinterp_sokoban.training.loop:train",
+            train="rlinterp_sokoban.training:train",
             draw="rlinterp_sokoban.render:draw",
         )
     ]

@@ -9,6 +9,9 @@ EXTRAS = {
     **dict.fromkeys(("previous_action", "prev_action", "last_action"), "previous_action"),
     **dict.fromkeys(("previous_reward", "prev_reward", "last_reward"), "previous_reward"),
     **dict.fromkeys(("first", "is_first", "episode_start"), "first"),
+    "step_number": "step",
+    "episode_seed": "seed",
+    "noise_key": "noise_key",
 }
 
 

@@ -46,7 +46,7 @@ def _as_sequences(agent: "Agent", inputs: Any) -> Sequences:
         return inputs
     if hasattr(inputs, "sequences"):
         return inputs.sequences()
-    if set(agent.extras.values()) - {"first"}:
+    if {"previous_action", "previous_reward"} & {*agent.extras.values()}:
         raise ValueError("This agent reads its previous action or reward, so pass it Episodes.")
     leaf, sample = (next(iter(trees.leaves(x).values())) for x in (inputs, agent.world.samples))
     if np.ndim(leaf) != sample.ndim + 1:

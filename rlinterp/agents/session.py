@@ -42,6 +42,10 @@ class Moment:
     def keys(self, purpose: str) -> Keys:
         return mix(mix(self.seed, zlib.crc32(f"{purpose} {self.player}".encode())), self.step)
 
+    @property
+    def noise_key(self) -> NDArray[np.int64]:
+        return self.keys("network").view(np.int64)
+
 
 class Session:
     def __init__(self, agent: "Agent", dispatcher: Dispatcher) -> None:

@@ -43,6 +43,9 @@ class Trial:
             "previous_action": self._head.as_input(None, size),
             "previous_reward": np.zeros(size),
             "first": np.full(size, step == 0),
+            "step": np.full(size, step),
+            "seed": np.arange(size),
+            "noise_key": np.arange(size) + 100 * step,
         }
         extras = {name: known[what] for name, what in self._extras.items()}
         return to_torch((self._world.sample(step, size), extras), *self.stepper.precision())

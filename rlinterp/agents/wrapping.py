@@ -60,7 +60,8 @@ def wrap(
         env: A Gymnasium id, an environment, a function that makes one, or logged Episodes.
         step: ``step(net, obs, state)`` returns logits or a torch Distribution, and the next state.
             ``obs`` is batched. It may also name ``previous_action``, ``previous_reward`` and
-            ``first`` as parameters; on a first step the former two are zero.
+            ``first`` as parameters; on a first step the former two are zero. So too
+            ``step_number``, ``episode_seed``, and ``noise_key``: random bits for each row.
         initial_state: ``initial_state(net, batch)`` returns any nesting of tensors.
         greedy: Play the likeliest action, or else sample.
         player: The player to study; by default the first.

@@ -23,7 +23,7 @@ def mix(keys: ArrayLike, counter: ArrayLike) -> Keys:
     return mixed
 
 
-def gumbel(keys: Keys, width: int) -> NDArray[np.float64]:
+def gumbel(keys: NDArray[Any], width: int) -> NDArray[np.float64]:
     """(rows, width) Gumbel noise: added to log-probabilities, its argmax is a sample."""
     uniform = ((mix(keys[:, None], np.arange(width)) >> np.uint64(12)) + 0.5) / 2**52
     noise: NDArray[np.float64] = -np.log(-np.log(uniform))

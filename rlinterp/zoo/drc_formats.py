@@ -1,9 +1,10 @@
-"""DRC checkpoints: ours, Bush et al.'s and FAR AI's, all brought to `DRC`'s own weights."""
+"""DRC and ResNet checkpoints: ours, Bush et al.'s and FAR AI's, brought to our own weights."""
 
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,10 @@ from torch import Tensor
 from rlinterp import storage, trees
 from rlinterp.foreign import load_checkpoint
 from rlinterp.zoo.drc import DRC, DRCConfig
+from rlinterp.zoo.resnet import ResNet, ResNetConfig
+from rlinterp.zoo.weights import Weights, assemble, locate, read_weights, save_weights
 
-Weights = dict[str, Tensor]
+Config = DRCConfig | ResNetConfig
 
 _KIND = "DRC weights"
 #: FAR AI's settings that `DRC` implements, by their path in ``cfg.json``'s ``net``.
@@ -31,17 +34,13 @@ _FAR_SETTINGS = {
 }
 
 
-def save_drc(path: Path, config: DRCConfig, weights: Mapping[str, Tensor], training: Any) -> None:
-    """Our own format: 16-bit weights, the configuration, and a record of the training."""
-    halved = {name: weight.half() for name, weight in weights.items()}
-    storage.write(path, _KIND, halved, {"config": asdict(config), "training": training})
+def save_drc(path: Path, config: Config, weights: Mapping[str, Tensor], training: Any) -> None:
+    save_weights(path, _KIND, config, weights, training)
 
 
-def _read_own(path: Path) -> tuple[DRCConfig, Weights]:
-    weights, meta = storage.read(path, _KIND)
-    return DRCConfig(
-        **meta["config"] | {"observation": tuple(meta["config"]["observation"])}
-    ), weights
+def _read_own(path: Path) -> tuple[Config, Weights]:
+    fields, weights = read_weights(path, _KIND)
+    return (ResNetConfig if "blocks" in fields else DRCConfig)(**fields), weights
 
 
 def _cell(
@@ -64,16 +63,17 @@ def _cell(
     return {f"layers.{layer}.{name}": weight for name, weight in parts.items()}
 
 
-def _read_bush(path: Path, board: tuple[int, int]) -> tuple[DRCConfig, Weights]:
+def _read_bush(path: Path, board: tuple[int, ...]) -> tuple[Config, Weights]:
     saved = load_checkpoint(path)
     theirs = saved.get("actor_net_state_dict", saved) if isinstance(saved, dict) else {}
     layers = sum(bool(re.fullmatch(r"core\.layers\.\d+\.main\.weight", str(key))) for key in theirs)
-    if not layers:
+    blocks = sum(bool(re.fullmatch(r"core\.\d+\.conv1\.weight", str(key))) for key in theirs)
+    if not layers and not blocks:
         raise ValueError(
-            f"{path} is not a DRC of Bush et al.'s: it has no core.layers.0.main.weight."
+            f"{path} is not a DRC or ResNet of Bush et al.'s: it has no core.layers.0.main.weight."
         )
     renamed = {
-        "encoder": "encoder.0",
+        "encoder": "encoder" if blocks else "encoder.0",
         "hidden": "final_layer",
         "policy": "policy",
         "value": "baseline",
@@ -84,6 +84,10 @@ def _read_bush(path: Path, board: tuple[int, int]) -> tuple[DRCConfig, Weights]:
         for part in ("weight", "bias")
     }
     channels, inputs = weights["encoder.weight"].shape[:2]
+    (actions, hidden), seen = weights["policy.weight"].shape, (inputs, board[0], board[1])
+    if blocks:
+        core = {key: value for key, value in theirs.items() if key.startswith("core.")}
+        return ResNetConfig(seen, actions, blocks, channels, hidden), weights | core
     for d in range(layers):
         # The fifth block of gates is never read.
         kernel, bias = (
@@ -95,8 +99,7 @@ def _read_bush(path: Path, board: tuple[int, int]) -> tuple[DRCConfig, Weights]:
         weights |= _cell(d, encoded, below, own, pooled, bias, mix)
     # The weights do not show the number of ticks; the file's name does, where it is not 3.
     ticks = int(named[1]) if (named := re.search(r"_d\d+t(\d+)", path.name.lower())) else 3
-    actions, hidden = weights["policy.weight"].shape
-    return DRCConfig((inputs, *board), actions, layers, ticks, channels, hidden), weights
+    return DRCConfig(seen, actions, layers, ticks, channels, hidden), weights
 
 
 def read_flax(path: Path) -> Any:
@@ -115,7 +118,7 @@ def read_flax(path: Path) -> Any:
         raise ValueError(f"{path} is truncated or is not a Flax checkpoint ({error}).") from None
 
 
-def _read_far(folder: Path, board: tuple[int, int]) -> tuple[DRCConfig, Weights]:
+def _read_far(folder: Path, board: tuple[int, ...]) -> tuple[Config, Weights]:
     described = json.loads((folder / "cfg.json").read_bytes())
     settings = trees.leaves(described.get("cfg", described)["net"])
     for name, supported in _FAR_SETTINGS.items():
@@ -167,26 +170,25 @@ def _read_far(folder: Path, board: tuple[int, int]) -> tuple[DRCConfig, Weights]
     ), weights
 
 
-def load_drc(path: Path, board: tuple[int, int], ticks: int | None = None) -> DRC:
+def load_drc(
+    checkpoint: storage.PathLike, board: tuple[int, ...], ticks: int | None = None
+) -> DRC | ResNet:
     """A .safetensors file or training folder of ours, a ``torch.save`` file of Bush et al.'s, or a
     folder of FAR AI's. ``board`` is the size inside the outer wall. No code from the file runs.
     """
-    if not path.exists():
-        raise FileNotFoundError(f"There is no checkpoint at {path}.")
-    if (path / "weights.safetensors").exists():
-        path /= "weights.safetensors"
-    try:
+    path = locate(checkpoint)
+
+    def read() -> tuple[Any, Weights]:
         if path.suffix.lower() == ".safetensors":
             config, weights = _read_own(path)
         elif path.is_dir() or path.name in ("model", "cfg.json"):
             config, weights = _read_far(path if path.is_dir() else path.parent, board)
         else:
             config, weights = _read_bush(path, board)
-        with torch.random.fork_rng(devices=[]):
-            net = DRC(config if ticks is None else replace(config, ticks=ticks))
-        net.load_state_dict(weights)
-    except KeyError as error:
-        raise ValueError(f"The checkpoint {path} has no entry {error}.") from None
-    except RuntimeError as error:
-        raise ValueError(f"The checkpoint {path} is not a DRC for this game. {error}") from None
-    return net
+        if isinstance(config, DRCConfig):
+            return partial(DRC, config if ticks is None else replace(config, ticks=ticks)), weights
+        if ticks is not None:
+            raise ValueError(f"{path} holds a ResNet, which has no ticks.")
+        return partial(ResNet, config), weights
+
+    return assemble(path, read)

@@ -1,9 +1,11 @@
-"""Muon on a network's large matrices and Adam on the rest, as one resumable optimiser."""
+"""Muon with Adam as one optimiser, and any optimisers' state as named tensors."""
 
 from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor, nn
+
+Optimizers = Mapping[str, torch.optim.Optimizer]
 
 
 def _matrix(tensor: Tensor) -> Tensor:
@@ -12,14 +14,17 @@ def _matrix(tensor: Tensor) -> Tensor:
 
 
 class MuonAdam:
-    """Both parts share one learning rate: Muon's steps are scaled to the size of Adam's."""
+    """Muon on a network's large matrices and Adam on the rest.
+
+    Both share one learning rate: Muon's steps are scaled to the size of Adam's.
+    """
 
     def __init__(self, net: nn.Module, use_muon: Callable[[str], bool], decay: float) -> None:
         named = dict(net.named_parameters())
         self._views = {p: _matrix(p.detach()) for name, p in named.items() if use_muon(name)}
         assert all(p.data_ptr() == view.data_ptr() for p, view in self._views.items())
         rest = [p for name, p in named.items() if not use_muon(name)]
-        self._parts: dict[str, torch.optim.Optimizer] = {
+        self.parts: dict[str, torch.optim.Optimizer] = {
             "muon": torch.optim.Muon(
                 self._views.values(), weight_decay=decay, adjust_lr_fn="match_rms_adamw"
             ),
@@ -29,26 +34,36 @@ class MuonAdam:
     def step(self, rate: float) -> None:
         for weight, view in self._views.items():
             view.grad = None if weight.grad is None else _matrix(weight.grad)
-        for part in self._parts.values():
+        for part in self.parts.values():
             part.param_groups[0]["lr"] = rate
             part.step()
 
-    def state_dict(self) -> dict[str, Tensor]:
-        return {
-            f"{name}/{index}/{key}": value
-            for name, part in self._parts.items()
-            for index, state in part.state_dict()["state"].items()
-            for key, value in state.items()
-        }
 
-    def load_state_dict(self, tensors: Mapping[str, Tensor]) -> None:
-        """Takes its own entries from ``tensors`` and ignores the others."""
-        for name, part in self._parts.items():
-            weights = part.param_groups[0]["params"]
-            for path, value in tensors.items():
-                if path.startswith(f"{name}/"):
-                    _, index, key = path.split("/")
-                    weight = weights[int(index)]
-                    # Fused Adam walks raw memory, so its moments need the weight's own layout.
-                    like = weight if value.ndim else value
-                    part.state[weight][key] = torch.empty_like(like).copy_(value)
+def descend(optimizer: torch.optim.Optimizer, loss: Tensor, clip: float) -> None:
+    """One step, with the gradient's norm clipped."""
+    optimizer.zero_grad()
+    torch.autograd.backward(loss)
+    torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], clip, foreach=True)
+    optimizer.step()
+
+
+def optimizer_tensors(optimizers: Optimizers) -> dict[str, Tensor]:
+    return {
+        f"{name}/{index}/{key}": value
+        for name, part in optimizers.items()
+        for index, state in part.state_dict()["state"].items()
+        for key, value in state.items()
+    }
+
+
+def restore_optimizers(optimizers: Optimizers, tensors: Mapping[str, Tensor]) -> None:
+    """Takes their own entries from ``tensors`` and ignores the others."""
+    for name, part in optimizers.items():
+        weights = part.param_groups[0]["params"]
+        for path, value in tensors.items():
+            if path.startswith(f"{name}/"):
+                _, index, key = path.split("/")
+                weight = weights[int(index)]
+                # Fused Adam walks raw memory, so its moments need the weight's own layout.
+                like = weight if value.ndim else value
+                part.state[weight][key] = torch.empty_like(like).copy_(value)

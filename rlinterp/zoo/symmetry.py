@@ -1,4 +1,4 @@
-"""Weight tying that makes a DRC treat every square, rotation and reflection of a board alike.
+"""Weight tying that makes a network treat every square, rotation and reflection of a board alike.
 
 The network keeps its ordinary, untied form. Its weights and gradients are projected onto the
 tied ones, so every board teaches what its eight images would.
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rlinterp.zoo.drc import DRC
+from rlinterp.zoo.resnet import ResNet
 
 Permutation = NDArray[np.int64]
 
@@ -29,7 +30,9 @@ def _product(outer: Permutation, inner: Permutation) -> Permutation:
     return (outer[:, None] * len(inner) + inner).ravel()
 
 
-def _permutations(net: DRC, turns: int, mirror: bool) -> dict[str, tuple[Permutation, ...]]:
+def _permutations(
+    net: DRC | ResNet, turns: int, mirror: bool
+) -> dict[str, tuple[Permutation, ...]]:
     """How one symmetry permutes each axis of each parameter, by the end of its name."""
     config, fixed = net.config, np.arange
     grid = np.rot90(np.arange(9).reshape(3, 3), turns)
@@ -49,7 +52,10 @@ def _permutations(net: DRC, turns: int, mirror: bool) -> dict[str, tuple[Permuta
         "recurrent.weight": (gates, pair, kernel),
         "pool.mix": (fixed(3), channels),
         "taps.weight": (kernel, gates, channels),
-        "linear.weight": (hidden, pair),
+        **dict.fromkeys(("conv1.weight", "conv2.weight"), (channels, channels, kernel)),
+        **dict.fromkeys(("conv1.bias", "bn1.weight", "bn1.bias"), (channels,)),
+        **dict.fromkeys(("conv2.bias", "bn2.weight", "bn2.bias"), (channels,)),
+        "linear.weight": (hidden, pair if isinstance(net, DRC) else channels),
         "linear.bias": (hidden,),
         "policy.weight": (actions, hidden),
         "policy.bias": (actions,),
@@ -59,17 +65,18 @@ def _permutations(net: DRC, turns: int, mirror: bool) -> dict[str, tuple[Permuta
 
 
 class PooledLinear(nn.Module):
-    """The DRC's dense layer with the same weights on every square."""
+    """The dense layer with the same weights on every square."""
 
     scale: Tensor
 
-    def __init__(self, net: DRC) -> None:
+    def __init__(self, net: DRC | ResNet) -> None:
         super().__init__()
         channels, (_, rows, columns) = net.config.channels, net.config.observation
         self.squares = rows * columns
-        self.linear = nn.Linear(2 * channels, net.config.hidden)
         # The encoding is averaged. h is nearly summed, so that one square can decide the action.
-        scale = torch.tensor([1 / self.squares, 0.25]).repeat_interleave(channels)
+        parts = [1 / self.squares, 0.25] if isinstance(net, DRC) else [4 / self.squares]
+        scale = torch.tensor(parts).repeat_interleave(channels)
+        self.linear = nn.Linear(len(scale), net.config.hidden)
         self.register_buffer("scale", scale, persistent=False)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -82,9 +89,9 @@ class PooledLinear(nn.Module):
 
 
 class TiedWeights:
-    """Ties a DRC whose last four actions are up, down, left and right. Replaces its dense layer."""
+    """For a network whose last four actions are up, down, left, right. Replaces its dense layer."""
 
-    def __init__(self, net: DRC) -> None:
+    def __init__(self, net: DRC | ResNet) -> None:
         self.net = net
         self.head = net.hidden = PooledLinear(net)
         images = [_permutations(net, *symmetry) for symmetry in _SYMMETRIES]
@@ -113,11 +120,12 @@ class TiedWeights:
         self.net.load_state_dict(own | {"hidden.linear.bias": weights["hidden.bias"]})
         self.project(gradients=False)
         for name, tied in self.state_dict().items():
-            if not torch.allclose(tied, weights[name], 0.01, 0.01 * float(tied.std(correction=0))):
+            slack = 0.01 * float(tied.float().std(correction=0))
+            if not torch.allclose(tied, weights[name], 0.01, slack):
                 raise ValueError(f"Only our own checkpoints can be trained on: {name} is not tied.")
 
     def state_dict(self) -> dict[str, Tensor]:
-        """The weights of an ordinary DRC that computes the same."""
+        """The weights of an ordinary network that computes the same."""
         weights = {k: v for k, v in self.net.state_dict().items() if not k.startswith("hidden.")}
         bias = self.head.linear.bias
         return weights | {"hidden.weight": self.head.dense_weight(), "hidden.bias": bias}

@@ -8,7 +8,7 @@ import rlinterp
 from rlinterp.cli import app
 from rlinterp.zoo.drc import DRC, DRCConfig
 from rlinterp.zoo.symmetry import TiedWeights
-from rlinterp_sokoban.training.loop import train
+from rlinterp_sokoban.training import train
 
 ONE_PUSH = ["#####\n#@$.#\n#####", "###\n#.#\n#$#\n#@#\n###"]
 TINY = {"layers": 1, "ticks": 1, "width": 8, "unroll": 2, "rl_unroll": 2}

@@ -1,1 +1,0 @@
-"""Trains Sokoban DRCs, by imitating the exact solver or by model-free RL."""
