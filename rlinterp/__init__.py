@@ -16,7 +16,13 @@ _HOMES = {
     "causal.learning": ["learn_direction"],
     "causal.patching": ["patch"],
     "causal.steering": ["steer"],
+    "cells.sweeps": ["look_ahead"],
+    "cells.tuning": ["tuning"],
     "checking": ["check_agent"],
+    "circuits.editing": ["edit_weights"],
+    "circuits.finding": ["find_circuit"],
+    "circuits.mask": ["Mask"],
+    "circuits.minimal": ["minimal_patch"],
     "codec": ["load_file", "save_file"],
     "concepts.concept": ["Concept", "concept"],
     "concepts.future": ["next_event", "steps_ahead"],
@@ -31,6 +37,9 @@ _HOMES = {
     "report.study": ["Study"],
     "rollout.collecting": ["collect", "replay"],
     "rollout.episodes": ["Episode", "Episodes"],
+    "sae.matching": ["match"],
+    "sae.model": ["SAE"],
+    "sae.training": ["train_sae"],
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_MODULES)
@@ -45,7 +54,13 @@ if TYPE_CHECKING:
     from rlinterp.causal.learning import learn_direction as learn_direction
     from rlinterp.causal.patching import patch as patch
     from rlinterp.causal.steering import steer as steer
+    from rlinterp.cells.sweeps import look_ahead as look_ahead
+    from rlinterp.cells.tuning import tuning as tuning
     from rlinterp.checking import check_agent as check_agent
+    from rlinterp.circuits.editing import edit_weights as edit_weights
+    from rlinterp.circuits.finding import find_circuit as find_circuit
+    from rlinterp.circuits.mask import Mask as Mask
+    from rlinterp.circuits.minimal import minimal_patch as minimal_patch
     from rlinterp.codec import load_file as load_file
     from rlinterp.codec import save_file as save_file
     from rlinterp.concepts.concept import Concept as Concept
@@ -69,6 +84,9 @@ if TYPE_CHECKING:
     from rlinterp.rollout.collecting import replay as replay
     from rlinterp.rollout.episodes import Episode as Episode
     from rlinterp.rollout.episodes import Episodes as Episodes
+    from rlinterp.sae.matching import match as match
+    from rlinterp.sae.model import SAE as SAE
+    from rlinterp.sae.training import train_sae as train_sae
 
 
 def __getattr__(name: str) -> Any:

@@ -197,10 +197,13 @@ def study(
 
 def _setting(text: str) -> tuple[str, Any]:
     name, _, value = text.partition("=")
+    if not name or not value:
+        raise ValueError(f"--set takes NAME=VALUE, not {text!r}.")
     try:
-        return name.replace("-", "_"), ast.literal_eval(value)
+        literal = value.capitalize() if value.lower() in ("true", "false") else value
+        return name.replace("-", "_"), ast.literal_eval(literal)
     except (ValueError, SyntaxError):
-        raise ValueError(f"--set takes NAME=NUMBER, not {text!r}.") from None
+        return name.replace("-", "_"), value
 
 
 @app.command()

@@ -63,6 +63,27 @@ class AgentEntry(Entry):
     draw: str | None = None
 
 
+@dataclass(frozen=True)
+class Offers:
+    """Makes the entries of one package, whose targets are then ``"submodule:attribute"``."""
+
+    package: str
+    extra: str = ""
+    needs: tuple[str, ...] = ()
+
+    def entry(self, name: str, target: str, summary: str = "") -> Entry:
+        return Entry(name, f"{self.package}.{target}", summary, self.extra, self.needs)
+
+    def agent(self, name: str, target: str, summary: str, **targets: str) -> AgentEntry:
+        """``targets`` are ``train`` and ``draw``."""
+        more = {key: f"{self.package}.{value}" for key, value in targets.items()}
+        return AgentEntry(**vars(self.entry(name, target, summary)), **more)
+
+    def concepts(self, summaries: Mapping[str, str]) -> list[Entry]:
+        """Labelers of these names in the submodule ``concepts``."""
+        return [self.entry(name, f"concepts:{name}", what) for name, what in summaries.items()]
+
+
 class Hooks:
     """Everything that a plugin can implement."""
 

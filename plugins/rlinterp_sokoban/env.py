@@ -52,7 +52,7 @@ class SokobanEnv(OneSlotEnv):
     target and -1 on leaving one, and solving the level gives 10.
     """
 
-    metadata = {"render_modes": ["rgb_array", "ansi"], "render_fps": 6}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array", "ansi"], "render_fps": 6, "board": {"border": 1}}  # noqa: RUF012
 
     def __init__(
         self,

@@ -1,11 +1,9 @@
 """What this plugin offers. Imports nothing that the ``sokoban`` extra installs."""
 
-from functools import partial
-
 from rlinterp import AgentEntry, Entry, hookimpl
+from rlinterp.plugins import Offers
 
-_NEEDS = ("numba", "msgpack", "pooch")
-_entry = partial(Entry, extra="sokoban", needs=_NEEDS)
+_OFFER = Offers("rlinterp_sokoban", extra="sokoban", needs=("numba", "msgpack", "pooch"))
 
 _CONCEPTS = {
     "box_push_direction": "the direction in which a box next leaves each square",
@@ -21,33 +19,27 @@ _CONCEPTS = {
 @hookimpl
 def rlinterp_agents() -> list[AgentEntry]:
     return [
-        AgentEntry(
+        _OFFER.agent(
             "sokoban-drc",
-            "rlinterp_sokoban.agent:load",
+            "agent:load",
             "a DRC(3,3) that plays Sokoban",
-            extra="sokoban",
-            needs=_NEEDS,
-            train="rlinterp_sokoban.training:train",
-            draw="rlinterp_sokoban.render:draw",
+            train="training:train",
+            draw="render:draw",
         )
     ]
 
 
 @hookimpl
 def rlinterp_concepts(agent: str) -> list[Entry] | None:
-    if agent != "sokoban-drc":
-        return None
-    return [
-        _entry(name, f"rlinterp_sokoban.concepts:{name}", what) for name, what in _CONCEPTS.items()
-    ]
+    return _OFFER.concepts(_CONCEPTS) if agent == "sokoban-drc" else None
 
 
 @hookimpl
 def rlinterp_environments() -> list[Entry]:
-    return [_entry("rlinterp/Sokoban-v0", "rlinterp_sokoban.env:SokobanEnv")]
+    return [_OFFER.entry("rlinterp/Sokoban-v0", "env:SokobanEnv")]
 
 
 @hookimpl
 def rlinterp_studies() -> list[Entry]:
     summary = "Bush et al. (2025): probes, plan formation and steering"
-    return [_entry("sokoban-planning", "rlinterp_sokoban.study.run:run", summary)]
+    return [_OFFER.entry("sokoban-planning", "study.run:run", summary)]

@@ -78,6 +78,12 @@ class Agent:
         """The shape of a site for one episode at one step."""
         return self.anatomy.sites[self.anatomy.one(site).partition("@")[0]].shape
 
+    def edit_site(self, key: str) -> str:
+        """Where to change what was recorded under a key: at that call, or else on the next step."""
+        if not self.anatomy.can_write(key.partition("@")[0]):
+            return f"prev_{key}"
+        return key if "@" in key else f"{key}@-1"
+
     def replace(self, **changes: Any) -> "Agent":
         """A copy with other fields, such as ``greedy=False``."""
         return dataclasses.replace(self, **changes)
@@ -94,6 +100,29 @@ class Agent:
         if player not in self.team:
             raise UnknownNameError("network for the player", player, self.team)
         return self.team[player].replace(team=self.team)
+
+    @property
+    def gradient_batch(self) -> int:
+        """How many episodes an engine feeds at once when it needs gradients."""
+        return 1 if self.noise and self.noise.serial else 16
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """The weights that it plays with, for ``load_state_dict`` of the user's own module."""
+        return {k: self.weights.get(k, v) for k, v in self.net.state_dict().items()}
+
+    def parameters(self) -> dict[str, Tensor]:
+        """The floating-point parameters that it plays with. Tied ones appear once."""
+        named = self.net.named_parameters()
+        return {k: self.weights.get(k, v).detach() for k, v in named if v.is_floating_point()}
+
+    def with_parameters(self, changes: Mapping[str, Tensor]) -> "Agent":
+        """A new agent that plays with these in place of its own. The module is not touched."""
+        named = dict(self.net.named_parameters(remove_duplicate=False))
+        for name in changes.keys() - named.keys():
+            raise UnknownNameError("parameter", name, named)
+        new = {named[name]: tensor.to(named[name].device) for name, tensor in changes.items()}
+        tied = {name: new[old] for name, old in named.items() if old in new}
+        return self.replace(weights={**self.weights, **tied})
 
     def fingerprint(self) -> str:
         """A short hash of the weights."""

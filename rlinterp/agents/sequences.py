@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,13 +32,9 @@ class Sequences:
     rewards: NDArray[Any] | None = None
     legal: NDArray[np.bool_] | None = None
 
-    def first(self, steps: int) -> "Sequences":
-        timed = {
-            name: value
-            for name, value in vars(self).items()
-            if name != "seeds" and value is not None
-        }
-        return replace(self, **take(timed, slice(steps)))
+    def unpadded(self, values: Tensor) -> Tensor:
+        """(steps, batch, ...) values as the valid rows, episode by episode."""
+        return values.transpose(0, 1)[torch.tensor(self.valid.T)]
 
 
 def _as_sequences(agent: "Agent", inputs: Any) -> Sequences:

@@ -73,7 +73,7 @@ def attribute(
     """
     require_count("resolution", resolution, 4096)
     steps, copies = range(len(episode))[step] + 1, np.zeros(resolution + 1, np.int64)
-    data = episode.episodes[copies + episode.index].sequences().first(steps)
+    data = episode.episodes.sequences(copies + episode.index, copies + steps)
     alphas, paths = torch.linspace(0, 1, resolution + 1), {}
     starts = trees.leaves(baseline, "observation")
 

@@ -16,14 +16,7 @@ from rlinterp.edits.editor import Editor
 from rlinterp.probes.problem import Problem
 from rlinterp.probes.splits import TRAIN
 from rlinterp.progress import progress
-from rlinterp.rollout.episodes import Episode, Episodes, Ints
-
-_BATCH = 16
-
-
-def _shortened(episodes: Episodes, chosen: Ints, lengths: Ints) -> Sequences:
-    data = episodes[chosen].sequences().first(lengths.max())
-    return replace(data, valid=np.arange(lengths.max())[:, None] < lengths)
+from rlinterp.rollout.episodes import Episode, Episodes
 
 
 def _imitation_loss(
@@ -31,9 +24,7 @@ def _imitation_loss(
 ) -> Tensor:
     """How far the edited policy is from ``targets``, the valid rows episode by episode."""
     policy, _ = agent.run_with_cache(data, (), Editor(agent, edits, len(edits)).hooks, grad=True)
-    return agent.head.loss(
-        policy.transpose(0, 1)[torch.tensor(data.valid.T)], targets.to(policy.device)
-    ).mean()
+    return agent.head.loss(data.unpadded(policy), targets.to(policy.device)).mean()
 
 
 def _descend(start: Tensor, loss: Callable[[Tensor], Tensor], steps: int, rate: float) -> Tensor:
@@ -49,10 +40,6 @@ def _descend(start: Tensor, loss: Callable[[Tensor], Tensor], steps: int, rate: 
                 adam.step()
             advance(1)
     return value.detach()
-
-
-def _batch_size(agent: Agent) -> int:
-    return 1 if agent.noise and agent.noise.serial else _BATCH
 
 
 def learn_direction(
@@ -78,12 +65,12 @@ def learn_direction(
         return norms * torch.nn.functional.normalize(vectors, dim=-1)
 
     def loss(vectors: Tensor) -> Tensor:
-        chosen = rng.permutation(len(demonstrations))[: _batch_size(agent)]
+        chosen = rng.permutation(len(demonstrations))[: agent.gradient_batch]
         lengths = demonstrations.lengths[chosen].clip(max=horizon)
         current = replace(start, vectors=scaled(vectors))
         targets = agent.head.encode(demonstrations.actions[demonstrations.rows_of(chosen, lengths)])
         own = [list(edits(current, demonstrations[i])) for i in chosen.tolist()]
-        return _imitation_loss(agent, _shortened(demonstrations, chosen, lengths), own, targets)
+        return _imitation_loss(agent, demonstrations.sequences(chosen, lengths), own, targets)
 
     unit = torch.nn.functional.normalize(start.vectors, dim=-1)
     learned = _descend(unit, loss, steps, 0.3 / unit.shape[-1] ** 0.5)
@@ -113,7 +100,7 @@ def learn_subspace(
         return torch.linalg.qr(rows.T)[0].T
 
     def loss(rows: Tensor) -> Tensor:
-        picks = rng.permutation(len(pairs.recipients))[: _batch_size(agent)]
+        picks = rng.permutation(len(pairs.recipients))[: agent.gradient_batch]
         same = pairs.has_alike & (rng.random(len(picks)) < 0.5)
         recipients, donors = (
             pairs.recipients[picks],
@@ -124,7 +111,7 @@ def learn_subspace(
         current = replace(start, subspace=orthonormal(rows))
         own = [[swap.edit(current, r, d)] for r, d in zip(recipients, donors, strict=True)]
         targets = acts[episodes.rows_of(np.where(same, recipients, donors), lengths)]
-        return _imitation_loss(agent, _shortened(episodes, recipients, lengths), own, targets)
+        return _imitation_loss(agent, episodes.sequences(recipients, lengths), own, targets)
 
     units = start.subspace.shape[1]
     spare = torch.from_numpy(rng.standard_normal((rank or 1, units))).float()

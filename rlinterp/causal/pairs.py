@@ -82,9 +82,8 @@ class Swap:
     """
 
     def __init__(self, agent: Agent, problem: Problem, key: str) -> None:
-        self._episodes, self._key, anatomy = problem.episodes, key, agent.anatomy
-        self._late = not anatomy.can_write(key.partition("@")[0])
-        self.site = f"prev_{key}" if self._late else key if "@" in key else f"{key}@-1"
+        self._episodes, self._key, self.site = problem.episodes, key, agent.edit_site(key)
+        self._late = self.site == f"prev_{key}"
         owners, first = np.unique(problem.owner, return_index=True)
         #: The first step of each episode that has a label.
         self._first = np.zeros(len(self._episodes), np.int64)

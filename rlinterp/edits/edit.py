@@ -45,6 +45,7 @@ class Edit:
             A function of the environment, or `Seen`.
         by_step: ``value`` has a row for each step. After the last, the edit stops.
         channels_last: The spatial site is (rows, columns, channels).
+        through: A function of the site's tensor that gives the value, such as an SAE's splice.
     """
 
     site: str
@@ -59,6 +60,7 @@ class Edit:
     until: Seen | Callable[[Any], bool] | None = None
     by_step: bool = False
     channels_last: bool = False
+    through: Callable[[Tensor], Tensor] | None = None
 
     @classmethod
     def add(cls, site: str, value: ArrayLike | Tensor, **where: Any) -> "Edit":

@@ -130,6 +130,8 @@ class _Lane:
             self._values[self._starts[index] + steps].to(current),
             self._weights[index].to(current),
         )
+        if self.example.through is not None:
+            value = self.example.through(current).to(current)
         if self.example.operation == "add":
             changed = current + weight * value
         elif self.example.subspace is None:
@@ -150,7 +152,13 @@ class Editor:
         lanes: dict[tuple[object, ...], dict[int, Edit]] = defaultdict(dict)
         for episode, own in enumerate(per_episode(edits, episodes)):
             for position, edit in enumerate(own):
-                kind = edit.site, edit.operation, id(edit.subspace), edit.channels_last
+                kind = (
+                    edit.site,
+                    edit.operation,
+                    id(edit.subspace),
+                    id(edit.through),
+                    edit.channels_last,
+                )
                 lanes[position, *kind][episode] = edit
         self.hooks: list[tuple[str, Hook]] = []
         self._lanes: list[_Lane] = []

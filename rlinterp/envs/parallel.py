@@ -14,7 +14,7 @@ from rlinterp.envs.batches import ONLY
 class OneSlotParallelEnv(ParallelEnv[str, Any, Any], ABC):
     """The parallel environment that is one slot of ``batched``. That slot is in ``batch``."""
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 6}  # noqa: RUF012
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 6}  # noqa: RUF012
 
     def __init__(self, seen: gym.Space[Any], actions: int, render_mode: str | None = None) -> None:
         self.render_mode, self.batch = render_mode, self.batched(1)

@@ -16,10 +16,10 @@ def default_sites(agent: Agent) -> list[str]:
     return agent.state_sites or inner
 
 
-def gather(
-    subject: Agent | Episodes, concept: ConceptLike, sites: Sites, episodes: Any, **options: Any
-) -> tuple[Episodes, str, dict[str, str]]:
-    """Episodes with labels and activations, the labels' name, and each site's recorded key."""
+def recorded(
+    subject: Agent | Episodes, sites: Sites, episodes: Any, **options: Any
+) -> tuple[Episodes, dict[str, str]]:
+    """Episodes with activations, and each site's recorded key."""
     if isinstance(subject, Episodes) and (
         (sites is None and subject.sites) or subject.agent is None
     ):
@@ -30,7 +30,7 @@ def gather(
         names = (
             subject.sites if sites is None else [sites] if isinstance(sites, str) else list(sites)
         )
-        return *with_labels(subject, concept), {n: find_call(n, subject.activations) for n in names}
+        return subject, {name: find_call(name, subject.activations) for name in names}
     agent = subject if isinstance(subject, Agent) else subject.agent
     if not isinstance(agent, Agent):
         raise TypeError(
@@ -41,7 +41,16 @@ def gather(
         raise ValueError("There is no site to probe: name some from agent.sites.")
     keys = {name: agent.anatomy.last_call(name) for name in names}
     if isinstance(subject, Episodes):
-        return *with_labels(with_sites(subject, list(keys.values())), concept), keys
-    labeler = as_concept(concept, agent.concepts)
-    played = collect(agent, episodes, sites=keys.values(), concepts=[labeler], **options)
-    return played, labeler.name, keys
+        return with_sites(subject, list(keys.values())), keys
+    return collect(agent, episodes, sites=keys.values(), **options), keys
+
+
+def gather(
+    subject: Agent | Episodes, concept: ConceptLike, sites: Sites, episodes: Any, **options: Any
+) -> tuple[Episodes, str, dict[str, str]]:
+    """Episodes with labels and activations, the labels' name, and each site's recorded key."""
+    if isinstance(subject, Agent):
+        labeler = as_concept(concept, subject.concepts)
+        concept, options = labeler.name, options | {"concepts": [labeler]}
+    played, keys = recorded(subject, sites, episodes, **options)
+    return *with_labels(played, concept), keys

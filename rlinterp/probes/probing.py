@@ -135,6 +135,8 @@ def probe(
         classes=problem.labels.classes,
         best_site=best,
         above=above,
+        gains={s: (own.overall - rival).columns("gain") for s, rival in rivals.items()},
+        test_episodes=own.overall.groups,
         per_class=per_class,
         validation={site: fit.validation for site, fit in fits.items()},
         distinct_episodes=problem.split.distinct,

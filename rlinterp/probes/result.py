@@ -33,6 +33,9 @@ class ProbeResult(Result):
     #: ``decoders[site](activations)`` gives class indices or numbers.
     decoders: dict[str, Decoder]
     examples: dict[str, Any] | None
+    #: For each control, the best site's ``gain`` over it, with ``low`` and ``high``.
+    gains: dict[str, dict[str, float]] = field(default_factory=dict)
+    test_episodes: int = 0
     draw: Callable[..., None] | None = field(default=None, metadata=codec.TRANSIENT)
 
     def _best(self) -> Any:

@@ -99,6 +99,62 @@ def doses(table: Any, value: str, title: str) -> Figure:
     )
 
 
+def graph(counts: dict[str, tuple[int, int]], edges: list[tuple[str, str]], title: str) -> Figure:
+    """Layers from top to bottom, with what each keeps. An arc runs from a layer to one it feeds."""
+    order = dict.fromkeys([*(layer for edge in edges for layer in edge), *counts])
+    layers = [layer for layer in order if counts[layer][0]] or list(order)
+    figure, ((wires, bars),) = panels(title, 1, 2, (3.6, 0.9 + 0.27 * len(layers)))
+    for source, target in edges:
+        if source in layers and target in layers:
+            start, end = layers.index(source), layers.index(target)
+            turn = np.linspace(0, np.pi if start != end else 2 * np.pi, 40)
+            radius = (end - start) / 2 or -0.3
+            x = np.sign(radius) * abs(radius) ** 0.5 * np.sin(turn / (1 + (start == end)))
+            y = start + radius * (1 - np.cos(turn) if start != end else np.sin(turn))
+            wires.plot(x, y, "-" if end > start else "--", color=_STYLES[end <= start][0], lw=1)
+    kept, places = np.array([counts[layer][0] for layer in layers]), range(len(layers))
+    wires.scatter([0] * len(layers), places, 20 + 120 * kept / max(kept.max(), 1), "#222", zorder=3)
+    wires.set_axis_off()
+    wires.set_title("dashed: to the next step; solid: onward", fontsize=9)
+    labels = [f"{counts[layer][0]:,} of {counts[layer][1]:,}" for layer in layers]
+    bars.bar_label(bars.barh(places, kept, color=_STYLES[0][0]), labels, padding=3, fontsize=8)
+    bars.set_yticks(places, [plain(layer) for layer in layers])
+    bars.set(xlim=(0, 1.6 * max(kept.max(), 1)), xlabel="kept")
+    for axes in (wires, bars):
+        axes.set_ylim(len(layers) - 0.4, -0.6)
+    return figure
+
+
+def matrices(tables: dict[str, Any], title: str, signed: bool) -> Figure:
+    """A heat map of each DataFrame, from 0 or from -1 to 1."""
+    columns = min(len(tables), 2)
+    figure, axes = panels(title, -(-len(tables) // columns), columns, (5.4, 5.2))
+    for one in axes.flat[len(tables) :]:
+        one.set_axis_off()
+    for one, (name, table) in zip(axes.flat, tables.items(), strict=False):
+        scale = {"cmap": "RdBu_r", "vmin": -1} if signed else {"cmap": "cividis", "vmin": 0}
+        image = one.imshow(table.T, vmax=1, aspect="auto", **scale)
+        one.set_xticks(range(len(table)), map(plain, table.index), rotation=90, fontsize=7)
+        one.set_yticks(range(table.shape[1]), map(plain, table.columns), fontsize=7)
+        one.set(title=plain(name), xlabel="unit")
+    figure.colorbar(image, ax=axes, shrink=0.5)
+    return figure
+
+
+def gallery(rows: dict[str, list[tuple[Any, str]]], title: str) -> Figure:
+    """Named rows of pictures, or of heat maps, each with a caption."""
+    figure, axes = panels(title, len(rows), max(map(len, rows.values())), (1.7, 1.8))
+    for one in axes.flat:
+        one.set(xticks=[], yticks=[], frame_on=False)
+    for line, (name, pictures) in zip(axes, rows.items(), strict=True):
+        line[0].set_ylabel(plain(name))
+        for one, (picture, caption) in zip(line, pictures, strict=False):
+            if picture is not None:
+                one.imshow(picture, cmap="cividis")
+            one.set_title(plain(caption), fontsize=8)
+    return figure
+
+
 def boards(
     examples: dict[str, Any], concept: str, site: str, draw: Callable[..., None] | None
 ) -> Figure:

@@ -1,14 +1,18 @@
 """A study's result: measured figures beside the published ones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
 
 from rlinterp import codec
-from rlinterp.intervals import Estimate
+from rlinterp.errors import UnknownNameError
+from rlinterp.intervals import Estimate, Resampler
+from rlinterp.report.provenance import provenance
 from rlinterp.report.result import Result
+from rlinterp.rollout.episodes import Episodes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,3 +52,61 @@ class Study(Result):
 
     def figures(self) -> list["Figure"]:
         return [self.plot(), *(draw() for draw in self.drawings)]
+
+
+@dataclass(kw_only=True)
+class Findings:
+    """What the parts of a study add to as they run."""
+
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    drawings: list[Callable[[], "Figure"]] = field(default_factory=list)
+
+    def report(
+        self, name: str, estimate: Estimate, published: float | None = None
+    ) -> dict[str, Any]:
+        self.rows.append(claim(name, estimate, published))
+        return self.rows[-1]
+
+    def mean(self, name: str, values: Any, published: float | None = None) -> Estimate:
+        """Reports the mean of independent values, such as one for each episode."""
+        self.report(name, estimate := Resampler(np.arange(len(values))).mean(values), published)
+        return estimate
+
+    def copy(
+        self, name: str, row: Any, column: str, n: int, published: float | None = None
+    ) -> None:
+        """Reports a figure of an engine's table, with its interval."""
+        figure = {"measured": row[column], "low": row["low"], "high": row["high"], "n": n}
+        self.rows.append({"claim": name, "published": published, **figure})
+
+    def probe(
+        self, name: str, result: Any, controls: Sequence[str] = (), published: float | None = None
+    ) -> None:
+        """Reports a probe's score at its best site, and those of some controls."""
+        rows = result.table[result.table.site == result.best_site].set_index("source")
+        self.copy(name, rows.loc["agent"], "score", result.test_episodes, published)
+        for control in controls:
+            self.copy(f"{name}_{control}", rows.loc[control], "score", result.test_episodes)
+
+    def spread(self, name: str, values: Any, published: float | None = None) -> None:
+        """Reports the mean of too few values to resample, such as one for each training seed.
+
+        ``low`` and ``high`` are then the least and the greatest.
+        """
+        row = {"mean": float(np.mean(values)), "low": np.min(values), "high": np.max(values)}
+        self.copy(name, row, "mean", np.size(values), published)
+
+    def run(self, known: Mapping[str, Callable[[Self], None]], parts: Sequence[str] | None) -> None:
+        for part in {*(parts or ())} - known.keys():
+            raise UnknownNameError("part of the study called", part, known)
+        for part in parts or known:
+            known[part](self)
+
+    def study(self, title: str, episodes: Episodes, seed: int = 0) -> Study:
+        """``episodes`` stand for the study in its record of where it came from."""
+        table = pd.DataFrame(self.rows).astype(dict.fromkeys(("published", "low", "high"), float))
+        facts = provenance(episodes, seed)
+        return Study(
+            table=table, provenance=facts, notes=self.notes, title=title, drawings=self.drawings
+        )

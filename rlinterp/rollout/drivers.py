@@ -135,6 +135,36 @@ class BatchedDriver(Driver):
         )
 
 
+class ParallelDriver(BatchedDriver):
+    """A `BatchedParallelEnv`."""
+
+    def __init__(self, batch: Any, capacity: int, player: Player) -> None:
+        super().__init__(batch, capacity)
+        self._players, self._legal = batch.players, batch.legal
+        self._studied = batch.players.index(player)
+
+    def turns(self, slots: Slots) -> list[Turn]:
+        seen, legal = self._batch.observe(slots), self._legal(slots)
+        return [
+            Turn(
+                player,
+                slots,
+                observations.take(seen, np.s_[:, i]),
+                None if legal is None else legal[:, i],
+            )
+            for i, player in enumerate(self._players)
+        ]
+
+    def step(self, slots: Slots, moves: Moves) -> tuple[Rewards, NDArray[np.bool_]]:
+        joint = np.stack([actions for _, actions in moves], 1)
+        rewards, over = super().step(slots, [(moves[0][0], joint)])
+        return dict(zip(self._players, rewards[None].T, strict=True)), over
+
+    def ending(self, slot: int) -> Ending:
+        joint = super().ending(slot)
+        return joint._replace(observation=observations.take(joint.observation, self._studied))
+
+
 class ReplayDriver(Driver):
     def __init__(self, recording: Episodes, player: Player, capacity: int) -> None:
         self._recording, self._player = recording, player
@@ -174,6 +204,8 @@ def live_driver(world: World, capacity: int, needs_env: bool) -> Driver:
     envs = [world.make()]
     if not needs_env and (batch := native_batch(envs[0], capacity)) is not None:
         envs[0].close()
+        if hasattr(batch, "players"):
+            return ParallelDriver(batch, capacity, world.player)
         return BatchedDriver(batch, capacity)
     envs += [world.make() for _ in range(capacity - 1)]
     return GamesDriver([make_game(env, world.uses_global_generators) for env in envs], world.player)

@@ -136,11 +136,15 @@ class Episodes:
         """
         if all("level_id" in info for info in self.infos):
             return np.unique([str(info["level_id"]) for info in self.infos], return_inverse=True)[1]
+        return self.opening_groups(np.arange(len(self)), self.lengths)
+
+    def opening_groups(self, chosen: Ints, lengths: Ints) -> Ints:
+        """A number for each chosen episode, shared where the first ``lengths`` rows are the same."""
         seen: dict[bytes, int] = {}
         parts = [*trees.leaves(self.observations).values(), self.actions]
         columns = [x + 0 if x.dtype.kind == "f" else x for x in parts]  # -0.0 becomes 0.0
         groups = []
-        for start, stop in zip(self.starts, self.starts[1:], strict=False):
+        for start, stop in zip(self.starts[chosen], self.starts[chosen] + lengths, strict=True):
             digest = hashlib.sha256()
             for column in columns:
                 part = column[start:stop]
@@ -150,18 +154,14 @@ class Episodes:
             groups.append(seen.setdefault(digest.digest(), len(seen)))
         return np.array(groups)
 
-    def padded_rows(self) -> tuple[Ints, NDArray[np.bool_]]:
-        """(steps, episodes) row numbers, each episode's last repeated, and which are real."""
-        steps = np.arange(self.lengths.max())[:, None]
-        return self.starts[:-1] + np.minimum(steps, self.lengths - 1), steps < self.lengths
-
-    def sequences(self) -> Sequences:
-        rows, valid = self.padded_rows()
+    def sequences(self, chosen: Any = slice(None), lengths: Ints | None = None) -> Sequences:
+        """All episodes side by side, or the first ``lengths`` rows of the ``chosen`` ones."""
+        lengths = self.lengths[chosen] if lengths is None else lengths
+        steps = np.arange(lengths.max())[:, None]
+        rows, valid = self.starts[:-1][chosen] + np.minimum(steps, lengths - 1), steps < lengths
         legal = None if self.legal is None else self.legal[rows]
-        observations = take(self.observations, rows)
-        return Sequences(
-            observations, self.seeds, valid, self.actions[rows], self.rewards[rows], legal
-        )
+        seen, seeds = take(self.observations, rows), self.seeds[chosen]
+        return Sequences(seen, seeds, valid, self.actions[rows], self.rewards[rows], legal)
 
     def as_world(self, action_space: gym.Space[Any] | None = None) -> World:
         """Stands in for the environment of an agent that only replays these episodes."""
@@ -289,4 +289,4 @@ class Episode:
         }
 
     def sequences(self) -> Sequences:
-        return self.episodes[[self.index]].sequences()
+        return self.episodes.sequences([self.index])

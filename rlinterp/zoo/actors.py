@@ -8,6 +8,8 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from rlinterp.agents.agent import Agent
+from rlinterp.agents.wrapping import wrap
 from rlinterp.storage import PathLike
 from rlinterp.zoo.drc import DRC, DRCConfig
 from rlinterp.zoo.weights import load_own
@@ -21,8 +23,9 @@ class ActorConfig:
     actions: int
     core: Literal["gru", "lstm"] = "gru"
     hidden: int = 64
-    #: The encoder reads the observation times this: a number, or one for each last-axis channel.
+    #: The encoder reads ``(observation - centre) * scale``. The last axis may have a scale each.
     scale: float | tuple[float, ...] = 1.0
+    centre: float = 0.0
 
 
 class LSTMState(NamedTuple):
@@ -57,7 +60,9 @@ class RecurrentActor(nn.Module):
 
     def encode(self, observation: Tensor) -> Tensor:
         """Takes any leading axes, so that a trainer can encode all steps at once."""
-        flat = (observation * self.scale).flatten(-len(self.config.observation))
+        flat = ((observation - self.config.centre) * self.scale).flatten(
+            -len(self.config.observation)
+        )
         encoded: Tensor = self.encoder(flat)
         return encoded
 
@@ -100,7 +105,11 @@ def load_actors(checkpoint: PathLike) -> Any:
     return load_own(checkpoint, KIND, make_actors)
 
 
-def act(net: Any, observation: Tensor, state: Any) -> tuple[Tensor, Any]:
-    """The ``step`` for `rlinterp.wrap` of any network that gives (logits, value, state)."""
+def _act(net: Any, observation: Tensor, state: Any) -> tuple[Tensor, Any]:
     logits, _, state = net(observation, state)
     return logits, state
+
+
+def actor_agent(net: Any, env: Any, **options: Any) -> Agent:
+    """Wraps any network that gives (logits, value, state) and has an ``initial_state``."""
+    return wrap(net, env, step=_act, initial_state=type(net).initial_state, **options)

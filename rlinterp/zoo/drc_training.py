@@ -12,13 +12,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rlinterp import trees
+from rlinterp.precision import fast_arithmetic
 from rlinterp.zoo.arena import Arena, lambda_returns
 from rlinterp.zoo.drc import DRC, ConvLSTMCell, DRCConfig
 from rlinterp.zoo.drc_formats import load_drc, save_drc
 from rlinterp.zoo.optimizer import MuonAdam
 from rlinterp.zoo.resnet import Block, ResNet, ResNetConfig
 from rlinterp.zoo.symmetry import TiedWeights
-from rlinterp.zoo.training import RunSettings, Trainer, fast_arithmetic
+from rlinterp.zoo.training import RunSettings, Trainer
 
 _COMPILE_FROM_STEPS = 50_000
 _MUON = ("drive.weight", "recurrent.weight", "linear.weight", "conv1.weight", "conv2.weight")

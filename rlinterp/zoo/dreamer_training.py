@@ -4,24 +4,29 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rlinterp.precision import fast_arithmetic
 from rlinterp.zoo.arena import Arena, lambda_returns
 from rlinterp.zoo.dreamer import Dreamer, DreamerConfig, Latent
 from rlinterp.zoo.dreamer_formats import KIND
-from rlinterp.zoo.optimizer import descend
+from rlinterp.zoo.optimizer import MuonAdam
 from rlinterp.zoo.replay import Replay, Steps
-from rlinterp.zoo.training import RunSettings, Trainer, fast_arithmetic
+from rlinterp.zoo.training import RunSettings, Trainer
 from rlinterp.zoo.weights import save_weights
+
+_BEHAVIOUR = ("actor", "critic")
 
 
 @dataclass(frozen=True)
 class DreamerSettings(RunSettings):
+    FIXED: ClassVar[tuple[str, ...]] = ("seed", "muon")
+
     #: Steps played before the first update: at random in a new run. They count towards ``steps``
     #: only then; a resumed run plays them again, to refill its buffer.
     prefill: int = 9600
@@ -35,10 +40,13 @@ class DreamerSettings(RunSettings):
     horizon: int = 10
     discount: float = 0.97
     entropy: float = 0.02
-    rate: float = 1e-3
+    #: The world model's. It falls to zero over the last quarter of the run.
+    rate: float = 2e-3
+    #: Muon on the world model's hidden matrices, in place of Adam. It learns sooner.
+    muon: bool = True
     actor_rate: float = 5e-4
     reconstruction: float = 4.0
-    reward: float = 10.0
+    reward: float = 35.0
     free_nats: float = 0.1
 
 
@@ -72,11 +80,15 @@ class DreamerTrainer(Trainer):
         self.spread = torch.zeros(())
         self.net.register_buffer("spread", self.spread)
         behaviour = [*model.actor.parameters(), *model.critic.parameters()]
-        world = [p for p in model.parameters() if all(p is not other for other in behaviour)]
-        self.optimizers = {
-            "world": torch.optim.Adam(world, settings.rate, fused=True),
-            "behaviour": torch.optim.Adam(behaviour, settings.actor_rate, eps=1e-5, fused=True),
-        }
+        self._world = nn.ModuleDict(
+            {n: m for n, m in model.named_children() if n not in _BEHAVIOUR}
+        )
+        self._world.register_parameter("start", model.start)
+        matrices = {name for name, weight in self._world.named_parameters() if weight.ndim == 2}
+        hidden = {name for name in matrices if name.endswith(("linear.weight", "0.weight"))}
+        self._muon = MuonAdam(self._world, lambda name: settings.muon and name in hidden, 0.0)
+        self._adam = torch.optim.Adam(behaviour, settings.actor_rate, eps=1e-5, fused=True)
+        self.optimizers = {**self._muon.parts, "behaviour": self._adam}
 
     def begin(self, rng: np.random.Generator) -> None:
         settings, self._rng = self.settings, rng
@@ -170,12 +182,15 @@ class DreamerTrainer(Trainer):
         steps = self.replay.sample(settings.length, settings.batch, self._rng)
         with fast_arithmetic():
             world, seen = self._world_losses(steps)
-        descend(self.optimizers["world"], torch.stack([*world.values()]).sum(), 100.0)
+        rate = settings.rate * min(1, 4 * (1.02 - self.step / settings.steps))
+        self._muon.descend(torch.stack([*world.values()]).sum(), rate, clip=10.0)
         rows = torch.randperm(len(seen.h))[: settings.dreams]
         with fast_arithmetic():
             start = Latent(seen.h[rows], seen.z[rows])
             behaviour = self._behaviour_losses(start, steps.terminal.flatten()[rows])
-        descend(self.optimizers["behaviour"], torch.stack([*behaviour.values()]).sum(), 100.0)
+        self._adam.zero_grad()
+        torch.autograd.backward(torch.stack([*behaviour.values()]).sum())
+        self._adam.step()
         for slow, fast in zip(self.slow.parameters(), self.model.critic.parameters(), strict=True):
             slow.lerp_(fast.detach(), 0.02)
         return world | behaviour | self.arena.scores()

@@ -20,16 +20,16 @@ class MuonAdam:
     """
 
     def __init__(self, net: nn.Module, use_muon: Callable[[str], bool], decay: float) -> None:
-        named = dict(net.named_parameters())
+        self._net, named = net, dict(net.named_parameters())
         self._views = {p: _matrix(p.detach()) for name, p in named.items() if use_muon(name)}
         assert all(p.data_ptr() == view.data_ptr() for p, view in self._views.items())
         rest = [p for name, p in named.items() if not use_muon(name)]
-        self.parts: dict[str, torch.optim.Optimizer] = {
-            "muon": torch.optim.Muon(
-                self._views.values(), weight_decay=decay, adjust_lr_fn="match_rms_adamw"
-            ),
-            "adam": torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0.0, fused=True),
-        }
+        adam = torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0.0, fused=True)
+        self.parts: dict[str, torch.optim.Optimizer] = {"adam": adam}
+        if views := [*self._views.values()]:
+            self.parts["muon"] = torch.optim.Muon(
+                views, weight_decay=decay, adjust_lr_fn="match_rms_adamw"
+            )
 
     def step(self, rate: float) -> None:
         for weight, view in self._views.items():
@@ -38,13 +38,12 @@ class MuonAdam:
             part.param_groups[0]["lr"] = rate
             part.step()
 
-
-def descend(optimizer: torch.optim.Optimizer, loss: Tensor, clip: float) -> None:
-    """One step, with the gradient's norm clipped."""
-    optimizer.zero_grad()
-    torch.autograd.backward(loss)
-    torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], clip, foreach=True)
-    optimizer.step()
+    def descend(self, loss: Tensor, rate: float, clip: float) -> None:
+        """A whole update, with the gradient's norm clipped."""
+        self._net.zero_grad()
+        torch.autograd.backward(loss)
+        torch.nn.utils.clip_grad_norm_(self._net.parameters(), clip, foreach=True)
+        self.step(rate)
 
 
 def optimizer_tensors(optimizers: Optimizers) -> dict[str, Tensor]:

@@ -12,12 +12,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rlinterp import trees
+from rlinterp.precision import fast_arithmetic
 from rlinterp.zoo.actors import KIND, ActorConfig, CastConfig, RecurrentActor, make_actors
 from rlinterp.zoo.arena import Arena, lambda_returns
 from rlinterp.zoo.drc import DRCConfig
-from rlinterp.zoo.optimizer import descend
-from rlinterp.zoo.training import RunSettings, Trainer, fast_arithmetic
+from rlinterp.zoo.optimizer import MuonAdam
+from rlinterp.zoo.training import RunSettings, Trainer
 from rlinterp.zoo.weights import save_weights
+
+_MUON = ("0.weight", "3.weight", "weight_ih", "weight_hh", "drive.weight", "recurrent.weight")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class PPOSettings(RunSettings):
     epochs: int = 2
     minibatches: int = 2
     discount: float = 0.97
+    #: The weight of the critic's loss.
+    value: float = 1.0
     #: Both fall linearly: the rate to a tenth, and the entropy bonus to ``final_entropy``.
     rate: float = 2e-3
     entropy: float = 0.05
@@ -82,6 +87,8 @@ class PPOTrainer(Trainer):
         self.actors: Any = make_actors(self.config.actors)
         for actor in self.actors:
             actor.policy.weight.data *= 0.01
+            if isinstance(actor, RecurrentActor):  # the gate that keeps the memory starts open
+                actor.core.bias_hh.data[actor.config.hidden : 2 * actor.config.hidden] += 2
         self.cast = torch.tensor([task.casts[i % len(task.casts)] for i in range(settings.width)])
         self._rows = [(self.cast.flatten() == i).nonzero()[:, 0] for i in range(len(self.actors))]
         self._roles = F.one_hot(torch.arange(settings.width) % len(task.casts))
@@ -90,7 +97,8 @@ class PPOTrainer(Trainer):
             layers = [nn.Linear(self._truth().shape[1], 128), nn.ReLU(), nn.Linear(128, 128)]
             self.critic.extend([*layers, nn.ReLU(), nn.Linear(128, 1), nn.Flatten(-2)])
         self.net = nn.ModuleDict({"actors": self.actors, "critic": self.critic})
-        self.optimizers = {"adam": torch.optim.Adam(self.net.parameters(), eps=1e-5, fused=True)}
+        self._muon = MuonAdam(self.net, lambda name: name.endswith(_MUON), 0.0)
+        self.optimizers = self._muon.parts
 
     def _truth(self) -> Tensor:
         if self.task.truth is None:
@@ -148,14 +156,14 @@ class PPOTrainer(Trainer):
         gain = torch.minimum(ratio * advantages, ratio.clamp(0.8, 1.2) * advantages)
         entropy = -(log_probs.exp() * log_probs).sum(2)
         values = self.critic(rows.truth).float() if len(self.critic) else values
-        return F.huber_loss(values, targets) - (gain + bonus * entropy).mean()
+        return self.settings.value * F.huber_loss(values, targets) - (gain + bonus * entropy).mean()
 
     def update(self) -> dict[str, Any]:
         settings, starts = self.settings, list(self._states)
-        progress, adam = self.step / settings.steps, self.optimizers["adam"]
+        progress = self.step / settings.steps
         rows, targets = self._play(progress)
         bonus = settings.entropy + progress * (settings.final_entropy - settings.entropy)
-        adam.param_groups[0]["lr"] = settings.rate * (1 - 0.9 * progress)
+        rate = settings.rate * (1 - 0.9 * progress)
         for _ in range(settings.epochs):
             orders = [torch.randperm(len(own)) for own in self._rows]
             for parts in zip(*(o.tensor_split(settings.minibatches) for o in orders), strict=True):
@@ -167,7 +175,7 @@ class PPOTrainer(Trainer):
                     state = trees.map_leaves(lambda x, part=part: x[part], start)  # type: ignore[misc]
                     with fast_arithmetic():
                         losses.append(self._loss(actor, taken, targets[:, own[part]], state, bonus))
-                descend(adam, torch.stack(losses).sum(), float(len(losses)))
+                self._muon.descend(torch.stack(losses).sum(), rate, clip=len(losses))
         self.step += settings.width * settings.unroll
         return self.arena.scores()
 

@@ -21,12 +21,6 @@ from rlinterp.zoo.optimizer import optimizer_tensors, restore_optimizers
 _SAVE_SECONDS = 30
 
 
-def fast_arithmetic() -> torch.autocast:
-    """Runs a block in bfloat16, where the processor has it."""
-    supported = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.autocast("cpu", torch.bfloat16, enabled=supported)
-
-
 @dataclass(frozen=True)
 class RunSettings:
     """What every trainer's settings have. Steps are steps of the environment."""
@@ -46,6 +40,8 @@ class RunSettings:
             if type(field.default) is int:
                 least = int(field.name not in self.MAY_BE_ZERO)
                 require_count(field.name, getattr(self, field.name), 2**62, least)
+            elif not isinstance(value := getattr(self, field.name), int | float):
+                raise ValueError(f"{field.name} must be a number, or true or false, not {value!r}.")
 
     @classmethod
     def of(cls, options: Mapping[str, Any], **defaults: Any) -> Self:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rlinterp import storage
+from rlinterp.errors import UnknownNameError
 
 Weights = dict[str, Tensor]
 Net = TypeVar("Net", bound=nn.Module)
@@ -16,6 +17,14 @@ Net = TypeVar("Net", bound=nn.Module)
 
 def default_device(device: str | None = None) -> str:
     return device or ("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def shipped(folder: Path, name: str) -> Path:
+    """The file of this name among a plugin's weights."""
+    known = {path.stem: path for path in sorted(folder.glob("*.safetensors"))}
+    if name not in known:
+        raise UnknownNameError("shipped agent", name, known, "Train one, and pass checkpoint=.")
+    return known[name]
 
 
 def locate(checkpoint: storage.PathLike) -> Path:

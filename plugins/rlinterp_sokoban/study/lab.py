@@ -1,6 +1,6 @@
 """What the parts of the study share: the agent, the level sets, and the fitted probes."""
 
-from collections.abc import Callable
+import re
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from rlinterp import Agent, Episodes, collect
-from rlinterp.intervals import Estimate
 from rlinterp.probes.decoder import Decoder
 from rlinterp.probes.problem import Fit, Problem
-from rlinterp.report.study import claim
+from rlinterp.report.study import Findings
 from rlinterp_sokoban.env import SokobanEnv
 from rlinterp_sokoban.generator import generate_level
 from rlinterp_sokoban.levels import Levels, LevelSource
@@ -40,24 +39,15 @@ FULL = Sizes(3000, 1000, 1000, 100, 200, 200, 12)
 
 
 @dataclass
-class Lab:
+class Lab(Findings):
     """Everything is fitted and chosen on generated levels. Those of ``data`` only ever test."""
 
     agent: Agent
     sizes: Sizes
     data: Path | None
     checkpoint: Path | None
-    rows: list[dict[str, Any]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    drawings: list[Callable[[], Any]] = field(default_factory=list)
     _problems: dict[str, Problem] = field(default_factory=dict)
     _fits: dict[tuple[str, str], Fit] = field(default_factory=dict)
-
-    def report(
-        self, name: str, estimate: Estimate, published: float | None = None
-    ) -> dict[str, Any]:
-        self.rows.append(claim(name, estimate, published))
-        return self.rows[-1]
 
     def on(self, levels: LevelSource) -> Agent:
         return self.agent.in_env(partial(SokobanEnv, Levels(levels)))
@@ -81,7 +71,10 @@ class Lab:
 
     @property
     def cells(self) -> list[str]:
-        return [site for site in self.agent.state_sites if site.endswith(".c")]
+        """The cell states; of a ResNet, which has none, the outputs of six evenly spaced blocks."""
+        blocks = [site for site in self.agent.sites if re.fullmatch(r"core\.\d+", site)]
+        cells = [site for site in self.agent.state_sites if site.endswith(".c")]
+        return cells or blocks[:: -max(len(blocks) // 6, 1)][::-1]
 
     @cached_property
     def training(self) -> Episodes:

@@ -3,11 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import pandas as pd
-
 import rlinterp
-from rlinterp.errors import UnknownNameError
-from rlinterp.report.provenance import provenance
 from rlinterp.storage import PathLike
 from rlinterp_sokoban.study import probing, steering, thinking
 from rlinterp_sokoban.study.lab import FULL, Lab, Sizes
@@ -33,23 +29,16 @@ def run(
     sizes: Sizes | None = None,
 ) -> rlinterp.Study:
     """``data`` holds ``boxoban/`` and ``sokoban/`` test levels, or they are generated."""
-    for part in {*parts} - PARTS.keys():
-        raise UnknownNameError("part of the study called", part, PARTS)
     for folder in [Path(data, name) for name in ("boxoban", "sokoban")] if data else []:
         if not folder.is_dir():
             raise FileNotFoundError(f"The study's data has no folder {folder}.")
     agent = rlinterp.load("sokoban-drc", checkpoint=checkpoint)
     paths = (Path(path) if path else None for path in (data, checkpoint))
     lab = Lab(agent, sizes or (FULL if full else Sizes()), *paths)  # type: ignore[arg-type]
-    for part in parts:
-        PARTS[part](lab)
+    lab.run(PARTS, parts)
     if not lab.rows:
         raise ValueError("The emergence part needs a training folder as its checkpoint.")
     tested = "Boxoban and the authors' levels" if data else "generated levels"
-    return rlinterp.Study(
-        table=pd.DataFrame(lab.rows).astype({"published": float}),
-        provenance=provenance(lab.training, seed=1),
-        notes=lab.notes,
-        title=f"Planning in Sokoban (Bush et al., 2025), tested on {tested}.",
-        drawings=lab.drawings,
+    return lab.study(
+        f"Planning in Sokoban (Bush et al., 2025), tested on {tested}.", lab.training, 1
     )

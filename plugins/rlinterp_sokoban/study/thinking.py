@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rlinterp.intervals import Resampler
+from rlinterp.probes.decoder import Decoder
 from rlinterp.probes.problem import score_on
 from rlinterp.report import figures
 from rlinterp_sokoban.render import draw
@@ -17,31 +18,34 @@ from rlinterp_sokoban.study.puzzle_generator import box_shortcut, cutoff, genera
 from rlinterp_sokoban.study.puzzles import read_authors
 
 
+def _stages(lab: Lab, concept: str) -> list[tuple[str, int, Decoder]]:
+    """Each tick of five thinking steps as (site, step, probe); in a ResNet, each layer at the start."""
+    if not lab.agent.state_sites:
+        return [(site, 0, lab.fit(concept, site).decoders[0]) for site in lab.cells]
+    site, decoder = lab.best(concept)
+    ticks = range(lab.agent.anatomy.calls(site))
+    return [(f"{site}@{tick}", step, decoder) for step in range(len(THINKING)) for tick in ticks]
+
+
 def refinement(lab: Lab) -> None:
-    """The plan's score on each tick of five thinking steps."""
-    probes = {concept: lab.best(concept) for concept in SHORT_NAMES}
-    ticks = range(lab.agent.anatomy.calls(lab.cells[0]))
-    sites = [f"{site}@{tick}" for site, _ in probes.values() for tick in ticks]
+    """The plan's score as computation goes on, before the first move."""
+    stages, rows = {concept: _stages(lab, concept) for concept in SHORT_NAMES}, []
     played = lab.play(
         lab.levels("unfiltered")[: 2 * lab.sizes.minor],
-        sites=sites,
-        concepts=probes,
+        sites=[site for own in stages.values() for site, *_ in own],
+        concepts=stages,
         force=THINKING,
     )
-    rows = []
-    for concept, (site, decoder) in probes.items():
+    for concept, own in stages.items():
         scores = [
-            score_on(
-                decoder, played, concept, [played[f"{site}@{tick}"]], played.step_of_row == step
-            ).overall
-            for step in range(len(THINKING))
-            for tick in ticks
+            score_on(decoder, played, concept, [played[site]], played.step_of_row == step).overall
+            for site, step, decoder in own
         ]
         lab.report(f"{SHORT_NAMES[concept]}_refinement", scores[-1] - scores[0])
         rows += [
             {"tick": i, "concept": concept, **score.columns()} for i, score in enumerate(scores, 1)
         ]
-    title = "Plans over five thinking steps"
+    title = "Plans over five thinking steps" if lab.agent.state_sites else "Plans by layer"
     lab.drawings.append(
         partial(figures.curves, pd.DataFrame(rows), "tick", "concept", "score", title, "macro_f1")
     )

@@ -1,0 +1,1 @@
+"""Two players with private goals, three corridors, and agents that may track each other."""

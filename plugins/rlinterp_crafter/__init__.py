@@ -1,0 +1,1 @@
+"""Crafter, and Dreamers with and without symbolic codes."""

@@ -1,0 +1,48 @@
+"""``rlinterp study dreamer-symbols``: which single latents track Crafter's symbols."""
+
+from functools import partial
+
+import torch
+
+import rlinterp
+from rlinterp.report.study import Findings
+from rlinterp_crafter.agent import CODES
+
+
+def run(full: bool = False, episodes: int | None = None) -> rlinterp.Study:
+    found, count = Findings(), episodes or (200 if full else 60)
+    for code in CODES:
+        agent = rlinterp.load("crafter-dreamerv3", code=code)
+        sites = ["state.h", "state.z", *(["code"] if code != "none" else [])]
+        played = rlinterp.collect(agent, count, sites=sites, concepts=agent.concepts, seed=1)
+        found.mean(f"return_{code}", played.returns)
+        saes = {}
+        if code == "none":
+            steps = 25 * count
+            saes["sae"] = rlinterp.train_sae(
+                played, "state.h", latents=128, steps=steps, controls="basic"
+            ).sae
+            actor = {k: torch.zeros_like(w) for k, w in agent.parameters().items() if "actor" in k}
+            uniform = rlinterp.collect(agent.with_parameters(actor), count, sites=[], seed=1)
+            found.mean("return_random", uniform.returns)
+            plain = played.returns, uniform.returns
+        matched = rlinterp.match(played, played.labels, sites=sites, saes=saes)
+        nmi = matched.table.pivot(index="symbol", columns="source", values="nmi")
+        for source, own in matched.table.groupby("source", sort=False):
+            name = f"{code}_{str(source).removeprefix('state.')}"
+            found.mean(f"nmi_{name}", own.nmi)
+            found.mean(f"correlation_{name}", own.correlation.abs())
+        found.mean(
+            f"{'sae' if saes else code}_symbol_gain",
+            nmi["sae" if saes else "code"] - nmi["state.h"],
+        )
+        if code == "sparse":
+            found.mean("return_over_random", played.returns - plain[1])
+        found.drawings += [
+            partial(matched.plot, m, f"Trained with {code} code") for m in ("nmi", "correlation")
+        ]
+    found.notes.append(
+        "Scores are the mean, over symbols, of the best single latent's. Their intervals are over "
+        "symbols, and hold for one training run of each variant. A gain is against that agent's h."
+    )
+    return found.study("Symbols in a Dreamer (Saldyt and Zand), on Crafter.", played, 1)

@@ -1,0 +1,1 @@
+"""An open field and Tolman's mazes, with models of navigation whose answers are known."""

@@ -1,0 +1,1 @@
+"""Overcooked as ZSC-Eval has it, and a GRU cook trained with a population of partners."""

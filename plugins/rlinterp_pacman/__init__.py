@@ -1,0 +1,1 @@
+"""Mini PacMan, and a DRC that plays it."""

@@ -1,0 +1,1 @@
+"""Sokoban for two players, on levels that neither can solve alone."""

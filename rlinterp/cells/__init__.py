@@ -1,0 +1,1 @@
+"""Place, grid and heading tuning, and look-ahead sweeps, for any agent with a position."""

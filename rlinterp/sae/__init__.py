@@ -1,0 +1,1 @@
+"""Sparse autoencoders of any site, and how their features line up with concepts."""
