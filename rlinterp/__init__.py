@@ -34,12 +34,15 @@ _HOMES = {
     "probes.mlp": ["MLPProbe"],
     "probes.probing": ["probe"],
     "probes.sweep": ["sweep"],
+    "report.evaluation": ["evaluate"],
     "report.study": ["Study"],
     "rollout.collecting": ["collect", "replay"],
     "rollout.episodes": ["Episode", "Episodes"],
+    "rollout.store": ["open_store"],
     "sae.matching": ["match"],
     "sae.model": ["SAE"],
     "sae.training": ["train_sae"],
+    "workers": ["spread"],
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_MODULES)
@@ -79,14 +82,17 @@ if TYPE_CHECKING:
     from rlinterp.probes.mlp import MLPProbe as MLPProbe
     from rlinterp.probes.probing import probe as probe
     from rlinterp.probes.sweep import sweep as sweep
+    from rlinterp.report.evaluation import evaluate as evaluate
     from rlinterp.report.study import Study as Study
     from rlinterp.rollout.collecting import collect as collect
     from rlinterp.rollout.collecting import replay as replay
     from rlinterp.rollout.episodes import Episode as Episode
     from rlinterp.rollout.episodes import Episodes as Episodes
+    from rlinterp.rollout.store import open_store as open_store
     from rlinterp.sae.matching import match as match
     from rlinterp.sae.model import SAE as SAE
     from rlinterp.sae.training import train_sae as train_sae
+    from rlinterp.workers import spread as spread
 
 
 def __getattr__(name: str) -> Any:

@@ -42,6 +42,7 @@ _MODULES = {
     "Matching": "sae.matching",
     "Tuning": "cells.tuning",
     "LookAhead": "cells.sweeps",
+    "Evaluation": "report.evaluation",
     "Verdict": "investigation",
     "Study": "report.study",
 }
@@ -60,7 +61,11 @@ def _encode(value: Any, tensors: dict[str, Tensor]) -> Any:
         return {"objects": each(value.ravel()), "shape": value.shape}
     if isinstance(value, Tensor | np.ndarray):
         key = str(len(tensors))
-        tensors[key] = value if isinstance(value, Tensor) else torch.from_numpy(value.copy())
+        tensors[key] = (
+            value
+            if isinstance(value, Tensor)
+            else torch.from_numpy(np.require(value, requirements=["C", "W"]))
+        )
         return {"tensor" if isinstance(value, Tensor) else "array": key}
     if isinstance(value, list | tuple | set):
         return {"tuple": each(value)} if isinstance(value, tuple) else each(value)
@@ -68,6 +73,8 @@ def _encode(value: Any, tensors: dict[str, Tensor]) -> Any:
         return {"range": [value.start, value.stop, value.step]}
     if isinstance(value, Mapping):
         return {"keys": each(value), "values": each(value.values())}
+    if kind == "DiskArray":
+        return _encode(np.asarray(value), tensors)
     if kind == "DataFrame":
         return {"table": _encode(value.to_dict("list"), tensors)}
     if kind in _MODULES and type(value).__module__.startswith("rlinterp."):
@@ -76,31 +83,34 @@ def _encode(value: Any, tensors: dict[str, Tensor]) -> Any:
     raise TypeError(f"A {kind} cannot be saved: files hold data, never code.")
 
 
-def _decode(value: Any, tensors: dict[str, Tensor]) -> Any:
+def _decode(value: Any, tensors: dict[str, Tensor], names: dict[int, str]) -> Any:
     if isinstance(value, list):
-        return [_decode(item, tensors) for item in value]
+        return [_decode(item, tensors, names) for item in value]
     match value:
         case {"objects": items, "shape": shape}:
-            return np.fromiter(_decode(items, tensors), object, len(items)).reshape(shape)
+            return np.fromiter(_decode(items, tensors, names), object, len(items)).reshape(shape)
         case {"array": key}:
-            return tensors[key].numpy()
+            names[id(array := tensors[key].numpy())] = key
+            return array
         case {"tensor": key}:
             return tensors[key]
         case {"tuple": items}:
-            return tuple(_decode(items, tensors))
+            return tuple(_decode(items, tensors, names))
         case {"range": bounds}:
             return range(*bounds)
         case {"keys": keys, "values": values}:
-            return dict(zip(_decode(keys, tensors), _decode(values, tensors), strict=True))
+            return dict(
+                zip(_decode(keys, tensors, names), _decode(values, tensors, names), strict=True)
+            )
         case {"table": columns}:
             import pandas as pd
 
-            return pd.DataFrame(_decode(columns, tensors))
+            return pd.DataFrame(_decode(columns, tensors, names))
         case {"class": kind, "fields": fields}:
             if kind not in _MODULES:
                 raise ValueError(f"The file holds a {kind}, which needs a newer rlinterp.")
             saved = getattr(importlib.import_module(f"rlinterp.{_MODULES[kind]}"), kind)
-            return saved(**{name: _decode(field, tensors) for name, field in fields.items()})
+            return saved(**{name: _decode(field, tensors, names) for name, field in fields.items()})
     return value
 
 
@@ -112,5 +122,11 @@ def save_file(path: storage.PathLike, value: Any) -> None:
 
 def load_file(path: storage.PathLike) -> Any:
     """Reads back what `save_file`, or an object's own ``save``, wrote. Runs no code."""
+    return load_named(path)[0]
+
+
+def load_named(path: storage.PathLike) -> tuple[Any, dict[int, str]]:
+    """Also, by the ``id`` of each array, the name of its tensor in the file."""
     tensors, meta = storage.read(path, _KIND)
-    return _decode(meta, tensors)
+    names: dict[int, str] = {}
+    return _decode(meta, tensors, names), names

@@ -91,6 +91,7 @@ def investigate(
         table=table,
         provenance=read.provenance,
         notes=read.notes + (patched.notes if patched else []),
+        films=[*read.films, *(patched.films if patched else ())],
         probe=read,
         formation=formed,
         patching=patched,

@@ -76,7 +76,7 @@ class Offers:
 
     def agent(self, name: str, target: str, summary: str, **targets: str) -> AgentEntry:
         """``targets`` are ``train`` and ``draw``."""
-        more = {key: f"{self.package}.{value}" for key, value in targets.items()}
+        more: dict[str, Any] = {key: f"{self.package}.{value}" for key, value in targets.items()}
         return AgentEntry(**vars(self.entry(name, target, summary)), **more)
 
     def concepts(self, summaries: Mapping[str, str]) -> list[Entry]:

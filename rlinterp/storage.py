@@ -45,7 +45,10 @@ def write(path: PathLike, kind: str, tensors: Mapping[str, Tensor], meta: Any) -
         for name, tensor in tensors.items()
     }
     with replacing(path) as temporary:
-        safetensors.torch.save_file(packed, temporary, header)
+        try:
+            safetensors.torch.save_file(packed, temporary, header)
+        except safetensors.SafetensorError as error:
+            raise OSError(f"{path} could not be written ({error}).") from None
 
 
 def read(path: PathLike, kind: str) -> tuple[dict[str, Tensor], Any]:

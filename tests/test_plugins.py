@@ -74,7 +74,7 @@ def test_a_plugin_can_add_an_adapter(add):
 def test_importing_and_listing_load_nothing_optional():
     script = (
         "import sys, rlinterp; assert 'torch' not in sys.modules\n"
-        "from rlinterp.cli import list_; list_(as_json=True)\n"
+        "from rlinterp.cli.project import list_; list_(as_json=True)\n"
         "assert not {'numba', 'pandas', 'matplotlib', 'torchrl', 'sb3_contrib'} & set(sys.modules)"
     )
     listing = json.loads(subprocess.check_output([sys.executable, "-c", script]))

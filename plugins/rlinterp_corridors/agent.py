@@ -58,7 +58,7 @@ def train(
     if network not in NETWORKS:
         raise UnknownNameError("network", network, NETWORKS)
     steps = 400_000 if variant == "pays" else 60_000
-    settings = PPOSettings.of(options, steps=steps, width=64, rate=4e-3, entropy=0.15)
+    settings = PPOSettings.of(options, steps=steps, width=64, rate=4e-3, entropy=0.15, discount=0.8)
     actors, cast = [NETWORKS[network]] * (2 - shared), (0, 1 - shared)
     name, batched = (
         f"corridors {name_of(variant, network, shared)}",

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from rlinterp.envs.batches import check_actions
 from rlinterp.envs.factory import Slots
 from rlinterp.envs.parallel import OneSlotParallelEnv
+from rlinterp.envs.squares import MOVE_NAMES, MOVES
 from rlinterp.errors import UnknownNameError
 from rlinterp.hooks.noise import mix
 from rlinterp.zoo import sprites
@@ -62,9 +63,7 @@ class CorridorsBatch:
 
     def step(self, slots: Slots, actions: NDArray[Any]) -> tuple[NDArray[Any], ...]:
         rows, columns, wanted = self.rows[slots], self.columns[slots], self._wanted(slots)
-        down, right = np.moveaxis(
-            np.array(sprites.MOVES)[check_actions(actions, 5, "Corridors")], 2, 0
-        )
+        down, right = np.moveaxis(np.array(MOVES)[check_actions(actions, 5, "Corridors")], 2, 0)
         shut = (rows + down < HALL) & (self.steps[slots, None] < _OPENS)
         barred = self.pays & (shut | (rows < HALL) & (down > 0))
         free = (rows > BAY) & ~barred & ~self.walls[rows + down, columns + right]
@@ -73,6 +72,7 @@ class CorridorsBatch:
         if self.pays:
             rewards += (rows == HALL) & (row == ENTRANCE) & (column == COLUMNS[self.goals[slots]])
             rewards += 0.1 * (rows == GALLERY) * (abs(columns - wanted) - abs(column - wanted))
+            rewards -= (rows > BAY) & (row == BAY) & (column != wanted)
         else:
             same = (row[:, :1] == row[:, 1:]) & (column[:, :1] == column[:, 1:])
             crash = same & (row > BAY) & (row < HALL)
@@ -82,8 +82,7 @@ class CorridorsBatch:
         self.rows[slots], self.columns[slots] = row, column
         self.steps[slots] += 1
         done = (row == BAY).all(1)
-        shared = rewards.mean(1, keepdims=True).repeat(2, 1)
-        return shared, done, ~done & (self.steps[slots] >= STEPS)
+        return rewards, done, ~done & (self.steps[slots] >= STEPS)
 
     def info(self, slot: int) -> dict[str, Any]:
         there, columns = self.rows[slot] == BAY, self.columns[slot]
@@ -93,19 +92,19 @@ class CorridorsBatch:
 
 
 class CorridorsEnv(OneSlotParallelEnv):
-    """Each player is told one of three corridors in private. They share the mean of their rewards.
+    """Each player is told one of three corridors in private.
 
     "post": each gets 1 at the end of its own corridor, sees the other throughout, and loses 0.1 by
     meeting it in a corridor. Knowing the other's goal is worth almost nothing.
 
-    "pays": each gets 1 for entering its own corridor, which is one-way and opens after 4 steps, and 1 for then crossing
-    the gallery to the bay of its partner's goal, with 0.1 for each column towards it. They see each
-    other only while both are in the hall.
+    "pays": each gets 1 for entering its own corridor, which is one-way and opens after 4 steps, and
+    1 for then crossing the gallery to the bay of its partner's goal, with 0.1 for each column
+    towards it. Another bay costs 1. They see each other only while both are in the hall.
 
     Actions are stay, up, down, left and right. A step costs 0.01, and an episode has at most 24.
     """
 
-    metadata = OneSlotParallelEnv.metadata | {"name": "corridors"}
+    metadata = OneSlotParallelEnv.metadata | {"name": "corridors", "actions": MOVE_NAMES}
 
     def __init__(self, variant: str = "pays", render_mode: str | None = None) -> None:
         self.variant = variant

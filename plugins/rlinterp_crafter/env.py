@@ -24,7 +24,11 @@ class CrafterEnv(gym.Env[Any, Any]):
     and none of them is in view now.
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 6}  # noqa: RUF012
+    metadata = {  # noqa: RUF012
+        "render_modes": ["rgb_array"],
+        "render_fps": 6,
+        "actions": crafter.constants.actions,
+    }
 
     def __init__(
         self, pixels: int = 27, length: int = 1000, render_mode: str | None = None
@@ -35,7 +39,7 @@ class CrafterEnv(gym.Env[Any, Any]):
 
     @property
     def inventory(self) -> dict[str, int]:
-        return self.game._player.inventory  # type: ignore[no-any-return]
+        return self.game._player.inventory
 
     def _look(self) -> None:
         world, place = self.game._world, np.array(self.game._player.pos)

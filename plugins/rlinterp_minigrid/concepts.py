@@ -35,7 +35,7 @@ def correct_side(env: Any) -> int | None:
 
 @concept(kind="numbers")
 def position(env: Any) -> tuple[int, int]:
-    return env.unwrapped.agent_pos  # type: ignore[no-any-return]
+    return env.unwrapped.agent_pos
 
 
 @concept(classes=("east", "south", "west", "north"))

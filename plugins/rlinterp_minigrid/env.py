@@ -18,7 +18,7 @@ CUE, TILE, CHOICES = (1, 3), (5, 4), ((7, 2), (7, 6))
 
 
 @cache
-def _views(kind: type, pixels: int) -> dict[Any, tuple[NDArray[np.uint8], frozenset[Any]]]:
+def _views(kind: str, pixels: int) -> dict[Any, tuple[NDArray[np.uint8], frozenset[Any]]]:
     """Rendering is most of MiniGrid's cost, and these tasks have only a few thousand views."""
     return {}
 
@@ -30,6 +30,8 @@ class Memory(MemoryEnv):
     The observation is the 3x3 view as a ``pixels`` square RGB image. Actions are left, right and
     forward. The last ``info["outcome"]`` is the shape that the agent went to.
     """
+
+    metadata = MemoryEnv.metadata | {"actions": ("left", "right", "forward")}
 
     def __init__(self, pixels: int = 12, **options: Any) -> None:
         super().__init__(size=9, max_steps=150, agent_view_size=3, **options)
@@ -67,7 +69,7 @@ class Memory(MemoryEnv):
     def gen_obs(self) -> Any:
         self.agent_pos = (int(self.agent_pos[0]), int(self.agent_pos[1]))
         key = self.shape, self.colour, self.rule, self.side, self.agent_pos, self.agent_dir
-        if key not in (views := _views(type(self), self.pixels)):
+        if key not in (views := _views(type(self).__qualname__, self.pixels)):
             views[key] = self._view()
         image, self.visible = views[key]
         self.seen |= self.visible

@@ -6,7 +6,7 @@ from itertools import accumulate
 import torch
 from torch import Tensor, nn
 
-from rlinterp.zoo.sprites import MOVES
+from rlinterp.envs.squares import MOVES
 from rlinterp_navigation.env import NEARBY
 
 _SIDE, _TICKS, _SWEEPS = 10, 8, 4
@@ -49,7 +49,9 @@ class Attractor(nn.Module):
             self.register_buffer("start", rates)
             for _ in range(4):  # finds the gain at which the bump keeps pace with the animal
                 path = list(accumulate([torch.eye(2)[:1]] * 4, self._integrate, initial=rates))
-                self.gain *= 2 / float((self.displacement(path[4]) - self.displacement(path[2]))[0, 0])
+                self.gain *= 2 / float(
+                    (self.displacement(path[4]) - self.displacement(path[2]))[0, 0]
+                )
 
     def _integrate(self, rates: Tensor, velocity: Tensor) -> Tensor:
         drive = 1 + self.gain * (velocity @ self.headings.T)[:, None] * (10 / _PERIODS[:, None]).to(
@@ -61,7 +63,9 @@ class Attractor(nn.Module):
 
     def displacement(self, rates: Tensor) -> Tensor:
         """From the start, read from the phase of the coarsest module: right within half its period."""
-        now, then = (x[:, -1].cfloat() @ (1j * self.phases).exp() for x in (rates, self.start))
+        now, then = (
+            x[:, -1].to(torch.cfloat) @ (1j * self.phases).exp() for x in (rates, self.start)
+        )
         return (now / then).angle() / math.tau @ _BASIS.to(rates) * float(_PERIODS[-1])
 
     def initial_state(self, batch: int) -> Tensor:
@@ -80,7 +84,9 @@ class Attractor(nn.Module):
     def home(
         self, seen: Tensor, state: tuple[Tensor, Tensor], previous_action: Tensor, first: Tensor
     ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        """In a maze it is told once where the goal is, and takes the open door that points most at it."""
+        """In a maze it is told once where the goal is, and takes the open door that points most at
+        it.
+        """
         moves, (doors, offset) = seen.new_tensor(MOVES[1:]), seen[:, NEARBY].split([4, 2], 1)
         rates = self._integrate(state[0], moves[previous_action] * ~first[:, None])
         goal = torch.where(first[:, None], 4 * offset, state[1])

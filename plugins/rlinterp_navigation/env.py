@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rlinterp.envs.batches import OneSlotEnv, check_actions
 from rlinterp.envs.factory import Slots
+from rlinterp.envs.squares import MOVE_NAMES, MOVES
 from rlinterp.errors import UnknownNameError
 from rlinterp.zoo import sprites
 from rlinterp_navigation.mazes import BESIDE, ROOMS, SIZE, TESTS, Maze, changed_maze, random_maze
@@ -108,6 +109,8 @@ class MazeEnv(OneSlotEnv):
     and the map as it was before the test's change.
     """
 
+    metadata = OneSlotEnv.metadata | {"actions": (*MOVE_NAMES[1:], "simulate")}
+
     def __init__(self, task: str = "random", render_mode: str | None = None) -> None:
         self.task, self.action_space = task, gym.spaces.Discrete(5)
         self.observation_space = gym.spaces.Box(-1, 1, (OLD_MAP.stop,), np.float32)
@@ -123,7 +126,7 @@ class MazeEnv(OneSlotEnv):
             2 * _PLACES + 1,
         )
         walls[*centres[maze.doors.any(1)].T] = False
-        walls[*(centres[:, None] + sprites.MOVES[1:])[maze.doors].T] = False
+        walls[*(centres[:, None] + MOVES[1:])[maze.doors].T] = False
         canvas = sprites.Canvas(walls, tile=20).paint(
             tuple(centres[maze.goal]), "frame", 0.46, sprites.RED
         )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlinterp.zoo.sprites import MOVES
+from rlinterp.envs.squares import MOVES
 
 SIZE, ROOMS, DISCOUNT = 5, 25, 0.9
 #: (rooms, 4): the room above, below, left and right, or the same one at the edge.

@@ -65,7 +65,8 @@ class TreeSearch(nn.Module):
 
 class Dyna(nn.Module):
     """Acts on cached values, learned in the maze before its change. On each step it backs up the
-    room that it is in, and ``replays`` others at random from the new map. With none, it is model-free.
+    room that it is in, and ``replays`` others at random from the new map. With none, it is
+    model-free.
     """
 
     def __init__(self, replays: int = 100) -> None:

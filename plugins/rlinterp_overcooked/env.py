@@ -46,7 +46,11 @@ class OvercookedEnv(OneSlotParallelEnv):
     ZSC-Eval's factor of 255. ``info["action_mask"]`` holds the legal actions.
     """
 
-    metadata = OneSlotParallelEnv.metadata | {"name": "overcooked", "board": {"transposed": True}}
+    metadata = OneSlotParallelEnv.metadata | {
+        "name": "overcooked",
+        "actions": ("north", "south", "east", "west", "stay", "interact"),
+        "board": {"transposed": True},
+    }
 
     def __init__(self, layout: str = "random0", render_mode: str | None = None) -> None:
         self.layout, shape = layout, (*kitchen(layout).terrain.shape, rules.CHANNELS)

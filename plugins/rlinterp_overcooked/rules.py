@@ -27,11 +27,11 @@ def game_type(squares: int) -> np.dtype[Any]:
 
 @njit(cache=True)
 def _ahead(terrain: Ints, square: int, heading: int) -> int:
-    return square + HEADINGS[heading][0] * terrain.shape[1] + HEADINGS[heading][1]  # type: ignore[no-any-return]
+    return square + HEADINGS[heading][0] * terrain.shape[1] + HEADINGS[heading][1]
 
 
 @njit(cache=True)
-def _interact(terrain: Ints, game: Any, player: int, pots_in_use: int) -> int:
+def _interact(terrain: Ints, game: Any, player: int, pots_in_use: Any) -> int:
     """Returns the team's reward, and sets the player's shaped one."""
     at = _ahead(terrain, game.place[player], game.facing[player])
     kind, held = terrain.ravel()[at], game.held[player]
@@ -99,7 +99,9 @@ def legal(terrain: Ints, games: Any, slots: Ints) -> NDArray[np.bool_]:
 
 @njit(cache=True)
 def observe(terrain: Ints, games: Any, slots: Ints, lossy: bool = True) -> NDArray[np.uint8]:
-    """(slots, players, x, y, 20). If ``lossy``, as in ZSC-Eval, a held item hides all others like it."""
+    """(slots, players, x, y, 20). If ``lossy``, as in ZSC-Eval, a held item hides all others like
+    it.
+    """
     seen = np.zeros((len(slots), 2, terrain.size, CHANNELS), np.uint8)
     for i in range(len(slots)):
         game, planes = games[slots[i]], seen[i, 0]

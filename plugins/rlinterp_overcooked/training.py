@@ -30,7 +30,9 @@ def _reward(batch: OvercookedBatch, team: Tensor, cast: Tensor, progress: float)
     shaped = torch.from_numpy(batch.games["shaped"].sum(1, keepdims=True))
     rewards = team + min(4 * (1 - progress), 1) * shaped
     put, favourite = torch.from_numpy(batch.games["put"][:, 1].copy()), _FAVOURITES[cast[:, 1] - 1]
-    rewards[:, 1] -= min(max(30 * (progress - 0.3), 0), 4) * ((put >= 0) & (favourite >= 0) & (put != favourite))
+    rewards[:, 1] -= min(max(30 * (progress - 0.3), 0), 4) * (
+        (put >= 0) & (favourite >= 0) & (put != favourite)
+    )
     return rewards / 10
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from rlinterp.envs.batches import ONLY, OneSlotEnv, check_actions
 from rlinterp.envs.factory import Slots
+from rlinterp.envs.squares import MOVE_NAMES
 from rlinterp_pacman import rules
 
 SHAPE = (rules.CHANNELS, rules.SIZE, rules.SIZE)
@@ -37,6 +38,8 @@ class PacManEnv(OneSlotEnv):
     Actions are no-op, up, down, left and right. The episode ends in death, or after 500 steps on
     one level.
     """
+
+    metadata = OneSlotEnv.metadata | {"actions": MOVE_NAMES}
 
     def __init__(self, render_mode: str | None = None) -> None:
         self.observation_space = gym.spaces.Box(0, 1, SHAPE, np.uint8)

@@ -20,4 +20,6 @@ def picture(observation: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 def draw(axes: Any, observation: NDArray[np.uint8], labels: NDArray[Any], concept: str) -> None:
-    sprites.draw_moves(axes, picture(observation), labels, concept)
+    from rlinterp.report.figures import draw_moves
+
+    draw_moves(axes, picture(observation), labels, concept)

@@ -248,7 +248,7 @@ def observe(games: Games, slots: Ints) -> NDArray[np.uint8]:
     return seen.reshape(len(slots), CHANNELS, SIZE, SIZE)
 
 
-def ghosts_seen(observations: NDArray[Any], moods: tuple[int, ...] = (1, 2, 3)) -> NDArray[Any]:
+def ghosts_seen(observations: NDArray[Any], moods: tuple[int, ...] = (1, 2, 3)) -> Any:
     """(..., 13, 13): where observations show a ghost. Mood 1 hunts; 2 and 3 are edible."""
     grounds = (FOOD_CHANNEL, EATEN_CHANNEL, PILL_CHANNEL)
     return observations[..., [g + mood for g in grounds for mood in moods], :, :].any(-3)

@@ -72,10 +72,13 @@ def _steering(found: Findings, agent: Agent, played: Episodes, count: int) -> No
             f"route_steering{suffix}", result.row(source), "success", result.provenance["episodes"]
         )
     found.notes.append(
-        f"Steering draws arrows on a {_DETOUR}-step route that the agent did not take, and succeeds if it "
-        f"follows all of it. Chosen on other mazes: {result.best_edit} at norm {result.best_dose:g}."
+        f"Steering draws arrows on a {_DETOUR}-step route that the agent did not take, and "
+        "succeeds if it "
+        f"follows all of it. Chosen on other mazes: {result.best_edit} at norm "
+        f"{result.best_dose:g}."
     )
     found.drawings.append(result.plot)
+    found.films += result.films
 
 
 def run(
@@ -105,5 +108,6 @@ def run(
             )
             if concept == _ROUTE:
                 found.drawings.append(result.plot_boards)
+                found.films = [*result.films]
     _steering(found, agent, played, 2 * len(played))
     return found.study("Planning in Mini PacMan (Bush et al., 2025, Appendix H).", played, 1)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rlinterp.envs.batches import OneSlotEnv, check_actions
 from rlinterp.envs.factory import Slots
+from rlinterp.envs.squares import MOVE_NAMES
 from rlinterp_sokoban import render, rules
 from rlinterp_sokoban.levels import Levels, LevelSource
 from rlinterp_sokoban.rules import SIZE, STEP_LIMIT, Boards
@@ -52,7 +53,12 @@ class SokobanEnv(OneSlotEnv):
     target and -1 on leaving one, and solving the level gives 10.
     """
 
-    metadata = {"render_modes": ["rgb_array", "ansi"], "render_fps": 6, "board": {"border": 1}}  # noqa: RUF012
+    metadata = {  # noqa: RUF012
+        "render_modes": ["rgb_array", "ansi"],
+        "render_fps": 6,
+        "board": {"border": 1},
+        "actions": MOVE_NAMES,
+    }
 
     def __init__(
         self,

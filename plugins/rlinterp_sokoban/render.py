@@ -21,4 +21,6 @@ def picture(board: Boards, partner: int | None = None) -> NDArray[np.uint8]:
 
 def draw(axes: Any, observation: Boards, labels: NDArray[Any], concept: str = "direction") -> None:
     """Draws a (7, 8, 8) observation on matplotlib axes, with (8, 8) labels: 0 is left blank."""
-    sprites.draw_moves(axes, picture(observation.argmax(0)), labels, concept, border=1)
+    from rlinterp.report.figures import draw_moves
+
+    draw_moves(axes, picture(observation.argmax(0)), labels, concept, border=1)

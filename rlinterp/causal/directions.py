@@ -17,6 +17,7 @@ from rlinterp.probes.decoder import Decoder
 from rlinterp.probes.features import Grid, Layout
 from rlinterp.probes.linear import LinearProbe
 from rlinterp.probes.problem import Problem, finite
+from rlinterp.rollout.disk import DiskArray, blocks
 from rlinterp.storage import PathLike
 
 
@@ -75,6 +76,8 @@ class Direction:
 
     def coordinates(self, activations: NDArray[Any]) -> NDArray[Any]:
         """(rows, ...) activations in the subspace's basis, square by square if local."""
+        if isinstance(activations, DiskArray):
+            return np.concatenate([self.coordinates(block) for block in blocks(activations)])
         basis = self.subspace.numpy().T
         if self.layout.border is None:
             return activations.reshape(len(activations), -1) @ basis

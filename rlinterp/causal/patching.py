@@ -23,6 +23,7 @@ from rlinterp.intervals import Resampler
 from rlinterp.probes.gathering import gather
 from rlinterp.probes.problem import Problem
 from rlinterp.probes.splits import VALIDATION
+from rlinterp.report.film import EPISODES, filming
 from rlinterp.report.provenance import provenance
 from rlinterp.report.result import Result
 from rlinterp.rollout.collecting import Sites, collect
@@ -92,6 +93,7 @@ class _Outcome:
     before: NDArray[Any]
     after: NDArray[Any]
     return_change: NDArray[Any]
+    played: Episodes
 
 
 class _Interchange:
@@ -121,7 +123,7 @@ class _Interchange:
             np.bincount(pair, (acts - target).abs().sum(1).numpy(), len(edits))
             for acts in (self._acts[base.rows_of(recipients, lengths)], edited)
         )
-        return _Outcome(before, after, played.returns - base.returns[recipients])
+        return _Outcome(before, after, played.returns - base.returns[recipients], played)
 
     def _swaps(self, found: Direction, key: str, donors: Ints, dose: float) -> list[Edit]:
         swap = Swap(self.agent, self.problem, key)
@@ -266,6 +268,13 @@ def patch(
     return Patching(
         table=pd.DataFrame(rows),
         provenance=provenance(played, seed),
+        films=filming(
+            {
+                "unedited": played[test.pairs.recipients[:EPISODES]],
+                "swapped": outcomes["swap"].played,
+                "donor": played[test.pairs.donors[:EPISODES]],
+            }
+        ),
         direction=found,
         tried=tried,
         notes=notes,

@@ -12,9 +12,10 @@ from rlinterp.causal.controls import randomised
 from rlinterp.edits.edit import Edits, per_episode
 from rlinterp.intervals import Resampler
 from rlinterp.probes.splits import MIN_DISTINCT, VALIDATION, deal
+from rlinterp.report.film import filming
 from rlinterp.report.provenance import provenance
 from rlinterp.report.result import Result
-from rlinterp.rollout.collecting import collect, episode_seeds
+from rlinterp.rollout.collecting import collect, episode_seeds, without_store
 from rlinterp.rollout.episodes import Episode, Episodes, Ints
 
 if TYPE_CHECKING:
@@ -108,15 +109,17 @@ def steer(
         own = [[scaled[edit] for edit in lists[i]] for i in chosen]
         force = options.get("force")
         forced: dict[str, Any] = {"force": lambda i: force(chosen[i])} if callable(force) else {}
-        return collect(agent, seeds[chosen], sites=[], edits=own, **options | forced)
+        return collect(agent, seeds[chosen], sites=[], edits=own, **without_store(options) | forced)
 
     best = settings[0]
     if len(validation):
         best = max(settings, key=lambda s: wins(play(validation, candidates[s[0]], s[1])).mean())
-    rows, rates = [], {}
+    rows, rates, shown = [], {}, {"unedited": base[test]}
 
     def report(name: str, dose: float, source: str, played: Episodes) -> None:
         rates[name, dose, source] = rate = resampler.mean(wins(played))
+        if (name, dose) == best and source != "none":
+            shown["edited" if source == "edit" else "random direction"] = played
         cost = resampler.mean(played.returns - base.returns[test])
         rows.append(
             {
@@ -138,6 +141,7 @@ def steer(
     return Steering(
         table=pd.DataFrame(rows),
         provenance=provenance(base[test], seed),
+        films=filming(shown),
         best_edit=best[0],
         best_dose=best[1],
         works=all(map(own.clearly_above, rivals)),

@@ -60,7 +60,7 @@ def heading_strength(rates: Tensor, angles: Tensor) -> Tensor:
     index = (angles / math.tau * _HEADING_BINS).round().long() % _HEADING_BINS
     curves, _ = binned(rates, index, _HEADING_BINS)
     turn = torch.polar(torch.ones(()), torch.arange(_HEADING_BINS) * math.tau / _HEADING_BINS)
-    return (curves.cfloat() @ turn).abs() / curves.sum(1).clamp(min=1e-20)
+    return (curves.to(turn) @ turn).abs() / curves.sum(1).clamp(min=1e-20)
 
 
 def _autocorrelation(maps: Tensor, visited: Tensor) -> Tensor:
@@ -73,7 +73,7 @@ def _autocorrelation(maps: Tensor, visited: Tensor) -> Tensor:
 
     centred = (maps - maps.sum((1, 2), keepdim=True) / visited.sum()) * visited
     pairs = overlap(visited.float())
-    return overlap(centred) / pairs.clamp(min=1) * (pairs > 0.1 * visited.sum())  # type: ignore[no-any-return]
+    return overlap(centred) / pairs.clamp(min=1) * (pairs > 0.1 * visited.sum())
 
 
 def grid_scores(maps: Tensor, visited: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from rlinterp.agents.agent import Agent
 from rlinterp.concepts.concept import ConceptLike
 from rlinterp.hooks.sites import Hook, Site
 from rlinterp.probes.gathering import gather
-from rlinterp.rollout.collecting import collect
+from rlinterp.rollout.collecting import collect, without_store
 from rlinterp.rollout.episodes import Episode, Episodes, Ints
 
 Outcome = Callable[[Episode], Hashable]
@@ -25,7 +25,7 @@ _CANDIDATES = 48
 
 def default_outcome(episode: Episode) -> Hashable:
     """The last ``info["outcome"]`` if the environment gives one, or else the last action."""
-    return episode.info.get("outcome", str(episode.actions[-1]))  # type: ignore[no-any-return]
+    return episode.info.get("outcome", str(episode.actions[-1]))
 
 
 def transplant(
@@ -83,7 +83,7 @@ class Contrasted:
         self.agent, self.outcome, self._step = agent, outcome or default_outcome, step
         #: How far the patch lies from the first label to where the two episodes' actions part.
         self.along = 0.5
-        self.options, self.rng = options, np.random.default_rng(seed)
+        self.options, self.rng = without_store(options), np.random.default_rng(seed)
         self.played, self.name, _ = gather(agent, concept, None, episodes, seed=seed, **options)
         self.labels = labels = self.played.labels[self.name]
         if labels.classes is None or labels.grid is not None:

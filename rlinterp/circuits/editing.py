@@ -19,6 +19,7 @@ from rlinterp.concepts.concept import ConceptLike
 from rlinterp.errors import UnknownNameError, require_count
 from rlinterp.intervals import Estimate, Resampler
 from rlinterp.progress import progress
+from rlinterp.report.film import EPISODES, filming
 from rlinterp.report.provenance import provenance
 from rlinterp.report.result import Result
 
@@ -183,7 +184,7 @@ def edit_weights(
         raise ValueError(
             f"An edit swaps two classes, and {data.name!r} has {classes}. Label the others None."
         )
-    data.options = {"max_steps": 4 * int(data.played.lengths.max())} | options
+    data.options = {"max_steps": 4 * int(data.played.lengths.max())} | data.options
     objective = _METHODS[method](data, _examples(data, pairs))
     free = {name: weight.new_ones(()) for name, weight in agent.parameters().items()}
     free |= {} if mask is None else mask.factors(agent)
@@ -202,6 +203,12 @@ def edit_weights(
     return WeightEdit(
         table=pd.DataFrame(rows),
         provenance=provenance(data.played, seed),
+        films=filming(
+            {
+                name: data.play(who, test.recipients[:EPISODES])
+                for name, who in (("unedited", agent), ("edited", edited))
+            }
+        ),
         concept=data.name,
         method=method,
         weights=weights,

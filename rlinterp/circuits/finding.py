@@ -15,9 +15,10 @@ from rlinterp.circuits.search import MaskSearch
 from rlinterp.errors import UnknownNameError, require_count
 from rlinterp.intervals import Resampler
 from rlinterp.progress import progress
+from rlinterp.report.film import filming
 from rlinterp.report.provenance import provenance
 from rlinterp.report.result import Result
-from rlinterp.rollout.collecting import collect, episode_seeds, replay
+from rlinterp.rollout.collecting import collect, episode_seeds, replay, without_store
 from rlinterp.rollout.episodes import Episodes, Ints
 
 if TYPE_CHECKING:
@@ -159,13 +160,15 @@ def find_circuit(
     require_count("horizon", horizon, 10**8)
     if tolerance is not None and not tolerance >= 0:
         raise ValueError(f"tolerance is a loss of return, so it cannot be {tolerance}.")
-    if isinstance(shown := episodes, Episodes):
-        count = min(len(shown), 300)
-    else:
-        shown, count = collect(agent, shown, sites=[], seed=seed, **options), min(shown, 300)
+    shown = (
+        episodes
+        if isinstance(episodes, Episodes)
+        else collect(agent, episodes, sites=[], seed=seed, **options)
+    )
+    count = min(len(shown), 300)
     fresh = np.setdiff1d(episode_seeds(2 * count + len(shown), seed), shown.seeds)[: 2 * count]
     # A broken agent may wander for ever, so it gets a few times as long as the whole one needs.
-    options = {"max_steps": 4 * int(shown.lengths.max())} | options
+    options = {"max_steps": 4 * int(shown.lengths.max())} | without_store(options)
     validation, test = (_Judge(agent, seeds, options) for seeds in np.split(fresh, 2))
     search = MaskSearch(agent, shown, level, horizon, seed)
     if tolerance is None:
@@ -186,7 +189,7 @@ def find_circuit(
         if test.full.successes is not None:
             wins = [np.zeros(len(run)) if run.successes is None else run.successes for run in runs]
             rows[-1] |= resampler.mean(np.mean(wins, 0)).columns("success", "success_")
-    lost, notes = rows[0]["return"] - rows[1]["return"], []
+    lost, notes = (test.full.returns - played["circuit"][0].returns).mean(), []
     if lost > tolerance:
         notes.append(
             f"On test episodes it loses {lost:.3g}, more than the {tolerance:.3g} allowed."
@@ -195,6 +198,7 @@ def find_circuit(
         table=pd.DataFrame(rows),
         provenance=provenance(test.full, seed),
         notes=notes,
+        films=filming({source: played[source][0] for source in ("full", "circuit")}),
         mask=mask,
         tolerance=tolerance,
         history=history,

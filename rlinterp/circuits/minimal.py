@@ -16,6 +16,7 @@ from rlinterp.circuits.contrasts import Contrasted, Contrasts, Outcome, transpla
 from rlinterp.concepts.concept import ConceptLike
 from rlinterp.errors import UnknownNameError
 from rlinterp.intervals import Resampler
+from rlinterp.report.film import EPISODES, filming
 from rlinterp.report.provenance import provenance
 from rlinterp.report.result import Result
 from rlinterp.rollout.collecting import Sites
@@ -161,7 +162,8 @@ def minimal_patch(
     seed: int = 0,
     **options: Any,
 ) -> MinimalPatch:
-    """Finds the fewest state units that, patched once from a contrasting episode, bring its outcome.
+    """Finds the fewest state units that, patched once from a contrasting episode, bring its
+    outcome.
 
     Units are ranked on a third of the episodes, counted on another, and reported on the last. The
     same units serve every pair.
@@ -206,11 +208,17 @@ def minimal_patch(
             rows.append(
                 {"ranking": ranking, "units": count, **resampler.mean(flipped).columns("flips")}
             )
+    units, few = top(best, needed[best]), test[:EPISODES]
+    shown = {
+        "unedited": data.played[few.recipients],
+        "patched": data.patched(few, shares_of(agent, units)),
+    }
     return MinimalPatch(
         table=pd.DataFrame(rows),
         provenance=provenance(data.played, seed),
         concept=data.name,
-        units=top(best, needed[best]),
+        units=units,
+        films=filming(shown),
         ranking=best,
         needed=needed,
     )

@@ -11,6 +11,7 @@ from rlinterp.agents.agent import Agent
 from rlinterp.agents.sequences import Sequences
 from rlinterp.circuits.contrasts import Contrasted, Contrasts, transplant
 from rlinterp.circuits.minimal import search_units, shares_of
+from rlinterp.rollout.disk import blocks
 from rlinterp.rollout.episodes import Ints
 
 Objective = Callable[[Agent], Tensor]
@@ -57,7 +58,7 @@ def whole_episode(data: Contrasted, pairs: Contrasts) -> Objective:
     """
     agent, sites, played, rng = data.agent, data.agent.state_sites, data.played, data.rng
     pairs, shown = data.demonstrations(pairs)
-    spread = {site: float(played[site].var(0).sum()) + 1e-8 for site in sites}
+    spread = {site: float(next(blocks(played[site])).var(0).sum()) + 1e-8 for site in sites}
     delay = int(np.median(pairs.steps - data.first[pairs.recipients]))
 
     def distance(

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import torch
@@ -170,9 +170,14 @@ class Editor:
             self._lanes.append(_Lane(agent, site, lanes[key]))
             self.hooks.append((site, self._lanes[-1]))
 
-    def check_fired(self) -> None:
-        for lane in self._lanes:
-            if not lane.fired:
+    @property
+    def applied(self) -> list[bool]:
+        return [lane.fired for lane in self._lanes]
+
+    def check_fired(self, elsewhere: Sequence[Sequence[bool]] = ()) -> None:
+        """``elsewhere`` has the `applied` of copies of this editor that ran other episodes."""
+        for lane, *copies in zip(self._lanes, *elsewhere, strict=True):
+            if not lane.fired and not any(copies):
                 edit = lane.example
                 raise ValueError(
                     f"The edit to {edit.site} never applied: no step of any episode met "

@@ -35,7 +35,7 @@ def check_actions(actions: NDArray[Any], count: int, game: str) -> NDArray[np.in
 class OneSlotEnv(gym.Env[Any, Any], ABC):
     """The Gymnasium environment that is one slot of ``batched``. That slot is in ``batch``."""
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 6}  # noqa: RUF012
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 6}  # noqa: RUF012
 
     def __init__(self, render_mode: str | None = None) -> None:
         self.render_mode, self.batch = render_mode, self.batched(1)

@@ -18,6 +18,7 @@ class View(NamedTuple):
 
     observation: Any
     legal: Any
+    info: Mapping[str, Any]
 
 
 class Ending(NamedTuple):
@@ -29,8 +30,8 @@ class Ending(NamedTuple):
 
 def _view(observation: Any, info: Mapping[str, Any]) -> View:
     if isinstance(observation, Mapping) and "action_mask" in observation:
-        return View(observation, observation["action_mask"])
-    return View(observation, info.get("action_mask"))
+        return View(observation, observation["action_mask"], info)
+    return View(observation, info.get("action_mask"), info)
 
 
 @contextmanager
@@ -90,7 +91,7 @@ class _Solo(Game):
     def _wait(self, observation: Any, info: Mapping[str, Any]) -> None:
         view = _view(observation, info)
         if view.legal is None and self._masks:
-            view = View(observation, self._masks())
+            view = view._replace(legal=self._masks())
         self.waiting = {None: view}
 
     def _reset(self, seed: int) -> None:

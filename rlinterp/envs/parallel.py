@@ -18,7 +18,7 @@ class OneSlotParallelEnv(ParallelEnv[str, Any, Any], ABC):
 
     def __init__(self, seen: gym.Space[Any], actions: int, render_mode: str | None = None) -> None:
         self.render_mode, self.batch = render_mode, self.batched(1)
-        self.possible_agents, self.agents = list(self.batch.players), []
+        self.possible_agents, self.agents = list(self.batch.players), list[str]()
         self.observation_spaces = dict.fromkeys(self.possible_agents, seen)
         self.action_spaces = {name: gym.spaces.Discrete(actions) for name in self.possible_agents}
         self._seeds = np.random.default_rng()

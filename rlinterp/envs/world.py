@@ -34,7 +34,7 @@ class World:
 
 def _random_actions(game: Game, rng: np.random.Generator) -> dict[Player, Any]:
     actions = {}
-    for player, (_, legal) in game.waiting.items():
+    for player, (_, legal, _) in game.waiting.items():
         space = copy.deepcopy(game.action_space(player))
         space.seed(int(rng.integers(2**31)))
         if legal is not None and isinstance(space, gym.spaces.Discrete):

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rlinterp.rollout.disk import DiskArray
+
 Grid = tuple[int, int]
 
 
@@ -51,13 +53,17 @@ class Layout:
     def width(self, array: NDArray[Any], size: int) -> int:
         if self.border is None:
             return math.prod(array.shape[1:])
-        return int(self.board(array).shape[-1]) * math.prod(self.cell) * size**2
+        return int(self.board(array[:0]).shape[-1]) * math.prod(self.cell) * size**2
 
     def read(
         self, array: NDArray[Any], samples: NDArray[np.int64], grid: Grid | None, size: int = 1
     ) -> NDArray[Any]:
         """(samples, features). A ``size`` by ``size`` window is zero beyond the board."""
-        rows, square = np.divmod(samples, math.prod(grid or ()))
+        rows, square = np.divmod(samples, squares := math.prod(grid or ()))
+        if isinstance(array, DiskArray):
+            return array.gather(
+                rows, lambda part, at, own: self.read(part, at * squares + square[own], grid, size)
+            )
         if self.border is None or grid is None:
             return array[rows].reshape(len(rows), math.prod(array.shape[1:]))
         board, (high, wide), reach = self.board(array), self.cell, size // 2

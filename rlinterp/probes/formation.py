@@ -103,6 +103,7 @@ def formation(
     return Formation(
         table=pd.DataFrame(rows),
         provenance=provenance(played, seed),
+        films=problem.films(name, {site: fit.decoders[0]}),
         concept=name,
         site=site,
         step=first[0],

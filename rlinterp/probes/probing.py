@@ -41,6 +41,12 @@ def _examples(problem: Problem, decoder: Decoder, key: str) -> dict[str, Any] | 
     }
 
 
+def _cleaned(array: Any) -> Any:
+    """An untrained network may overflow, which only makes it a poor control."""
+    usable = np.isfinite([array.min(), array.max()]).all()
+    return array if usable else np.nan_to_num(array[:], copy=False, posinf=0, neginf=0)
+
+
 def _tables(problem: Problem, scores: dict[tuple[str, str], Score]) -> tuple[Any, Any]:
     names = problem.labels.classes or range(problem.targets[0].size)
     overall, parts = [], []
@@ -113,9 +119,7 @@ def probe(
         for source, (other, memoryless) in replays.items():
             fed = replay(other, played, sites=keys.values(), memoryless=memoryless)
             for site, key in keys.items():
-                scores[site, source] = run(
-                    [np.nan_to_num(fed[key], copy=False, posinf=0, neginf=0)]
-                )[1]
+                scores[site, source] = run([_cleaned(fed[key])])[1]
             del fed
     best = max(fits, key=lambda site: fits[site].validation)
     scores = {(site, s): scores[site, s] for site in keys for s in _SOURCES if (site, s) in scores}
@@ -131,6 +135,7 @@ def probe(
         table=table,
         provenance=provenance(played, seed),
         notes=notes,
+        films=problem.films(name, {best: decoders[best]} | decoders),
         concept=name,
         classes=problem.labels.classes,
         best_site=best,

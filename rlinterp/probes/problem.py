@@ -1,7 +1,7 @@
 """One concept on one set of episodes: the rows, split and resampling that all fits share."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,18 +16,24 @@ from rlinterp.probes.decoder import Arrays, Decoder
 from rlinterp.probes.linear import LinearProbe
 from rlinterp.probes.mlp import MLPProbe
 from rlinterp.probes.splits import VALIDATION, split_episodes
+from rlinterp.report.film import EPISODES, Film, filming
+from rlinterp.rollout.disk import blocks
 from rlinterp.rollout.episodes import Episodes
 
 _MODELS: dict[str, type[Probe]] = {"linear": LinearProbe, "mlp": MLPProbe}
 #: Tried on validation data where there are many features for the number of episodes.
 _PENALTIES = (1.0, 100.0, 10_000.0)
+#: With more labels than this, a random share of the rows stands for them all.
+MAX_SAMPLES = 2**22
 
 
 def finite(episodes: Episodes, key: str) -> NDArray[Any]:
     """A site's activations, refused if any is NaN or infinite."""
     array = episodes[key]
     if array.dtype.kind == "f" and not np.isfinite([array.min(), array.max()]).all():
-        row = np.argmin(np.isfinite(array).reshape(len(array), -1).all(1))
+        row = np.concatenate(
+            [np.isfinite(x).reshape(len(x), -1).all(1) for x in blocks(array)]
+        ).argmin()
         raise ValueError(
             f"{key} has NaN or infinity, first at step {episodes.step_of_row[row]} of episode "
             f"{episodes.episode_of_row[row]}."
@@ -70,8 +76,11 @@ class Problem:
         if isinstance(model, str) and model not in _MODELS:
             raise UnknownNameError("probe model", model, _MODELS)
         self.episodes, self.labels, self.size = episodes, episodes.labels[name], size
-        labels = self.labels
-        self.samples, self.targets = np.flatnonzero(labels.known), labels.values[labels.known]
+        labels, known = self.labels, self.labels.known
+        if (count := np.count_nonzero(known)) > MAX_SAMPLES:
+            kept = np.random.default_rng(seed).random(len(known)) < MAX_SAMPLES / count
+            known = known & kept.reshape(-1, *[1] * (known.ndim - 1))
+        self.samples, self.targets = np.flatnonzero(known), labels.values[known]
         if not len(self.samples):
             raise ValueError(f"The concept {name!r} labelled no row.")
         if (self.targets == self.targets[0]).all():
@@ -161,6 +170,11 @@ class Problem:
     ) -> tuple[Fit, metrics.Score]:
         fit = self.fit(arrays, targets)
         return fit, self.score(self.predict(fit, arrays), targets)
+
+    def films(self, name: str, decoders: Mapping[str, Decoder]) -> list[Callable[[], Film]]:
+        """The first test episodes of the first fold, for a result's player."""
+        shown = self.episodes[np.flatnonzero(self.split.role == 0)[:EPISODES]]
+        return filming({"": shown}, name, decoders)
 
     def best(self, keys: Mapping[str, str]) -> tuple[str, Fit]:
         """The site, of ``{site: recorded key}``, that scores highest on validation data."""

@@ -10,6 +10,7 @@ from rlinterp.agents.agent import Agent
 from rlinterp.concepts.concept import ConceptLike
 from rlinterp.probes.probing import probe
 from rlinterp.report.result import Result
+from rlinterp.workers import Workers, spread
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,19 +36,32 @@ class Sweep(Result):
         )
 
 
-def sweep(checkpoints: Mapping[Any, Agent], concept: ConceptLike, **options: Any) -> Sweep:
-    """Probes each of ``{training step: agent}``. ``options`` go to `probe`."""
+def sweep(
+    checkpoints: Mapping[Any, Agent],
+    concept: ConceptLike,
+    *,
+    workers: Workers = None,
+    **options: Any,
+) -> Sweep:
+    """Probes each of ``{training step: agent}``, on ``workers`` as in `rlinterp.spread`.
+
+    ``options`` go to `probe`.
+    """
     if not checkpoints:
         raise ValueError("There are no checkpoints to sweep.")
-    tables = []
-    for checkpoint, agent in checkpoints.items():
-        result = probe(agent, concept, **{"controls": "basic", **options})
+
+    def one(item: tuple[Any, Agent]) -> tuple[Any, dict[str, Any], str]:
+        result = probe(item[1], concept, **{"controls": "basic", **options})
         table = result.table[result.table.site == result.best_site].copy()
-        table.insert(0, "checkpoint", checkpoint)
+        table.insert(0, "checkpoint", item[0])
         facts = {key: result.provenance[key] for key in ("return", "weights")}
-        tables.append(table.assign(represented=result.represented, **facts))
+        return (
+            table.assign(represented=result.represented, **facts),
+            result.provenance,
+            result.concept,
+        )
+
+    tables, facts, names = zip(*spread(one, checkpoints.items(), workers), strict=True)
     return Sweep(
-        table=pd.concat(tables, ignore_index=True),
-        provenance=result.provenance,
-        concept=result.concept,
+        table=pd.concat(tables, ignore_index=True), provenance=facts[-1], concept=names[-1]
     )

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from rlinterp.envs.observations import take
+from rlinterp.envs.squares import MOVES
 
 #: Okabe and Ito's colours, each with a marker, so that no series is told apart by colour alone.
 _STYLES = list(
@@ -20,6 +21,7 @@ _STYLES = list(
         strict=True,
     )
 )
+_INK = "#0B3C8C"
 _METRICS = {"macro_f1": "macro F1", "r2": "R²"}
 
 
@@ -153,6 +155,24 @@ def gallery(rows: dict[str, list[tuple[Any, str]]], title: str) -> Figure:
                 one.imshow(picture, cmap="cividis")
             one.set_title(plain(caption), fontsize=8)
     return figure
+
+
+def draw_moves(axes: Any, picture: Any, labels: Any, concept: str, border: int = 0) -> None:
+    """Draws labels on matplotlib axes: as arrows if the concept is a direction, else as dots.
+
+    Zero is left blank. ``border`` is the number of squares that the picture has round the labels.
+    """
+    bottom, right = (side + border - 0.5 for side in labels.shape)
+    axes.imshow(picture, extent=(-border - 0.5, right, bottom, -border - 0.5))
+    rows, columns = np.nonzero(labels)
+    if "direction" not in concept:
+        axes.plot(columns, rows, "o", color=_INK, markersize=4)
+    elif len(rows):
+        down, across = 0.7 * np.array(MOVES)[labels[rows, columns] % len(MOVES)].T
+        style = {"width": 0.011, "headwidth": 3.5, "headlength": 3.2, "headaxislength": 3}
+        in_squares = {"angles": "xy", "scale_units": "xy", "scale": 1, "pivot": "middle"}
+        axes.quiver(columns, rows, across, down, color=_INK, **in_squares, **style)
+    axes.set_axis_off()
 
 
 def boards(

@@ -2,6 +2,7 @@
 
 import textwrap
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,8 +14,10 @@ from rlinterp.storage import PathLike, replacing
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from rlinterp.report.film import Film
+
 PICTURES = (".png", ".pdf", ".svg")
-_SUFFIXES = (".html", ".safetensors", ".csv", *PICTURES)
+_SUFFIXES = (".html", ".safetensors", ".csv", ".gif", *PICTURES)
 
 
 def check_suffix(path: PathLike, allowed: tuple[str, ...] = _SUFFIXES) -> str:
@@ -41,6 +44,8 @@ class Result(ABC):
     #: The agent's name, hash and mean return; the seed; the versions of the libraries.
     provenance: dict[str, Any]
     notes: list[str] = field(default_factory=list)
+    #: Functions that make the episodes of its page's players.
+    films: Sequence[Callable[[], "Film"]] = field(default=(), metadata=codec.TRANSIENT)
 
     @abstractmethod
     def summary(self) -> str:
@@ -63,7 +68,7 @@ class Result(ABC):
 
     def __repr__(self) -> str:
         table = self.display_table().to_string(
-            index=False, float_format="{:.3f}".format, na_rep="-", max_rows=80
+            index=False, float_format="{:.3f}".format, na_rep="-", max_rows=200
         )
         ending = [textwrap.fill(line, 100) for line in (self.footer(), *self.notes)]
         return "\n".join([textwrap.fill(self.summary(), 100), "", table, "", *ending])
@@ -74,14 +79,18 @@ class Result(ABC):
         return page.render(self, whole=False)
 
     def save(self, path: PathLike) -> None:
-        """By suffix: a page (.html), the table (.csv), the plot (.png, .pdf, .svg), or the whole
-        result (.safetensors), which `rlinterp.load_file` reads back.
+        """By suffix: a page (.html), the table (.csv), the plot (.png, .pdf, .svg), episodes
+        (.gif), or the whole result (.safetensors), which `rlinterp.load_file` reads back.
         """
         from rlinterp.report import page
 
         suffix = check_suffix(path)
         if suffix == ".safetensors":
             codec.save_file(path, self)
+        elif suffix == ".gif":
+            if not self.films:
+                raise ValueError("This result has no episodes to animate.")
+            self.films[0]().save_gif(path)
         elif suffix in PICTURES:
             save_figure(self.plot(), path)
         else:

@@ -10,6 +10,7 @@ import pandas as pd
 from rlinterp import codec
 from rlinterp.errors import UnknownNameError
 from rlinterp.intervals import Estimate, Resampler
+from rlinterp.report.film import Film, filming
 from rlinterp.report.provenance import provenance
 from rlinterp.report.result import Result
 from rlinterp.rollout.episodes import Episodes
@@ -45,10 +46,28 @@ class Study(Result):
         both = self.table.dropna(subset="published")
         both = self.table if both.empty else both
         printed = both.assign(source="published", measured=both.published, low=None, high=None)
-        table = pd.concat([both.assign(source="measured"), printed]).astype(
+        table = pd.concat([both.assign(source="measured"), printed], ignore_index=True).astype(
             {"low": float, "high": float, "measured": float}
         )
-        return figures.intervals(table, "claim", "source", "measured", self.title, "")
+        large = table.claim.isin(table.claim[table.measured.abs() > 1.5])  # counts, not shares
+        parts = [part for part in (table[~large], table[large]) if len(part)]
+        sizes = [0.6 + 0.3 * part.claim.nunique() for part in parts]
+        figure, axes = figures.panels(
+            self.title, len(parts), 1, (7.5, 0.2 + sum(sizes) / len(parts))
+        )
+        axes[0, 0].get_gridspec().set_height_ratios(sizes)
+        for (one,), part in zip(axes, parts, strict=True):
+            figures.draw_intervals(
+                one, part.dropna(subset="measured"), "claim", "source", "measured"
+            )
+            one.set_xscale("symlog" if part.measured.abs().max() > 50 else "linear")
+        figure.legend(
+            *axes[0, 0].get_legend_handles_labels(),
+            loc="outside lower center",
+            ncols=2,
+            frameon=False,
+        )
+        return figure
 
     def figures(self) -> list["Figure"]:
         return [self.plot(), *(draw() for draw in self.drawings)]
@@ -61,6 +80,7 @@ class Findings:
     rows: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     drawings: list[Callable[[], "Figure"]] = field(default_factory=list)
+    films: list[Callable[[], Film]] = field(default_factory=list)
 
     def report(
         self, name: str, estimate: Estimate, published: float | None = None
@@ -108,5 +128,10 @@ class Findings:
         table = pd.DataFrame(self.rows).astype(dict.fromkeys(("published", "low", "high"), float))
         facts = provenance(episodes, seed)
         return Study(
-            table=table, provenance=facts, notes=self.notes, title=title, drawings=self.drawings
+            table=table,
+            provenance=facts,
+            notes=self.notes,
+            title=title,
+            drawings=self.drawings,
+            films=self.films or filming({"": episodes}),
         )

@@ -1,11 +1,14 @@
 """`collect` and `replay`: the two ways to run an agent over whole episodes."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from rlinterp import trees
 from rlinterp.agents.agent import Agent
@@ -19,6 +22,9 @@ from rlinterp.rollout.drivers import ReplayDriver, live_driver
 from rlinterp.rollout.episodes import Episodes, Ints
 from rlinterp.rollout.loop import Plan, run
 from rlinterp.rollout.recorder import label_episodes
+from rlinterp.rollout.sharding import in_spans
+from rlinterp.storage import PathLike
+from rlinterp.workers import Workers, worker_count
 
 MAX_EPISODES = 1_000_000
 
@@ -56,8 +62,37 @@ def _plan(
     writers = [(site, on_a_copy(hook)) for site, hook in hooks] + editor.hooks
     names = agent.state_sites if sites is None else agent.anatomy.select(sites)
     return Plan(
-        seeds, 1 if serial else min(batch_size, len(seeds)), names, labelers, writers
+        seeds,
+        range(len(seeds)),
+        1 if serial else min(batch_size, len(seeds)),
+        names,
+        labelers,
+        writers,
     ), editor
+
+
+def without_store(options: dict[str, Any]) -> dict[str, Any]:
+    """An engine's first collection may be kept. Its later ones are other episodes."""
+    return {name: value for name, value in options.items() if name != "store"}
+
+
+def _identity(agent: Agent, plan: Plan, edits: Edits) -> dict[str, Any]:
+    """What must be the same for two collections to share a store."""
+    digest, everyone = hashlib.sha256(), (agent, *agent.team.values())
+    scripts = [list(plan.force(i)) for i in range(min(len(plan.seeds), 8))] if plan.force else []
+    for leaf in trees.leaves((edits, scripts)).values():
+        if isinstance(leaf, Tensor | np.ndarray):
+            digest.update(torch.as_tensor(leaf).detach().cpu().numpy().tobytes())
+        elif not callable(leaf):
+            digest.update(repr(sorted(leaf) if isinstance(leaf, set) else leaf).encode())
+    return {
+        "weights": [member.fingerprint() for member in everyone],
+        "player or sampling": [repr(agent.world.player), *(member.greedy for member in everyone)],
+        "sites": list(plan.sites),
+        "concepts": {concept.name: concept.kind for concept in plan.concepts},
+        "edits or forced actions": digest.hexdigest(),
+        "memoryless or max_steps": [plan.memoryless, plan.max_steps and int(plan.max_steps)],
+    }
 
 
 def collect(
@@ -73,6 +108,8 @@ def collect(
     memoryless: bool = False,
     max_steps: int | None = None,
     batch_size: int = 64,
+    store: PathLike | None = None,
+    workers: Workers = None,
 ) -> Episodes:
     """Plays whole episodes live. Each depends on its own seed, and not on the batch.
 
@@ -86,6 +123,9 @@ def collect(
             function from the episode's index to such a list. No-ops make thinking steps.
         memoryless: Start every step from the initial state.
         max_steps: Cut episodes off here. By default at 10,000, with a warning.
+        store: A folder to keep the episodes in. Run the same call again to resume or to reopen.
+            Without one, activations beyond 1 GiB go to temporary files.
+        workers: A number of local processes; "ray" for the running Ray cluster; or its address.
     """
     seeds = episode_seeds(episodes, seed)
     if max_steps is not None:
@@ -94,10 +134,20 @@ def collect(
     script = force if force is None or callable(force) else lambda _: force
     plan = replace(plan, force=script, memoryless=memoryless, max_steps=max_steps)
     needs_env = editor.needs_env or any(concept.of == "env" for concept in plan.concepts)
-    result = run(agent, live_driver(agent.world, plan.capacity, needs_env), plan)
-    editor.check_fired()
     settings: dict[str, Any] = {"force": force, "memoryless": memoryless, "max_steps": max_steps}
-    settings["batch_size"] = batch_size
+
+    def play(span: range) -> tuple[Episodes, list[bool]]:
+        own = replace(plan, span=span, capacity=min(plan.capacity, len(span)))
+        return run(agent, live_driver(agent.world, own.capacity, needs_env), own), editor.applied
+
+    if store is None and worker_count(workers) == 1 and not isinstance(workers, str):
+        result, _ = play(plan.span)
+        editor.check_fired()
+    else:
+        result, applied = in_spans(play, seeds, _identity(agent, plan, edits), store, workers)
+        if applied is not None:
+            editor.check_fired(applied)
+    settings |= {"batch_size": batch_size, "workers": workers}
     rerun = partial(collect, agent, seeds, edits=edits, hooks=hooks, **settings)
     unedited = not plan.hooks and not callable(force)
     return replace(result, agent=agent, rerun=rerun, settings=settings if unedited else None)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rlinterp.envs import observations
 from rlinterp.envs.factory import BatchedEnv, Slots, native_batch
-from rlinterp.envs.games import Ending, Game, Player, make_game
+from rlinterp.envs.games import Ending, Game, Player, View, make_game
 from rlinterp.envs.world import World
 from rlinterp.rollout.episodes import Episodes
 
@@ -70,7 +70,7 @@ class GamesDriver(Driver):
                 waiting[player].append((slot, *view))
         turns = []
         for player, rows in waiting.items():
-            own, seen, masks = zip(*rows, strict=True)
+            own, seen, masks, _ = zip(*rows, strict=True)
             given = [None if mask is None else np.hstack(mask).astype(bool) for mask in masks]
             example = next((mask for mask in given if mask is not None), None)
             legal = None
@@ -100,8 +100,8 @@ class GamesDriver(Driver):
 
     def ending(self, slot: int) -> Ending:
         game = self._games[slot]
-        view = game.waiting.get(self._player)
-        return game.endings.get(self._player, Ending(False, True, view and view.observation, {}))
+        view = game.waiting.get(self._player, View(None, None, {}))
+        return game.endings.get(self._player, Ending(False, True, view.observation, view.info))
 
     def env(self, slot: int) -> Any:
         return self._games[slot].env

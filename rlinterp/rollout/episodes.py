@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, overload
 
 import gymnasium as gym
@@ -17,6 +18,8 @@ from rlinterp.concepts.labels import Labels, encode
 from rlinterp.envs.observations import take
 from rlinterp.envs.world import World
 from rlinterp.hooks.sites import find_call
+from rlinterp.plugins import resolve
+from rlinterp.rollout.disk import DiskArray
 from rlinterp.storage import PathLike
 
 Ints = NDArray[np.int64]
@@ -84,13 +87,17 @@ class Episodes:
 
     def _subset(self, chosen: Ints) -> "Episodes":
         rows, rerun = self.rows_of(chosen), self.rerun
-        by_row = ("observations", "actions", "rewards", "policy", "legal", "clock", "activations")
+        by_row = ("observations", "actions", "rewards", "policy", "legal", "clock")
         changes = {n: take(x, rows) for n in by_row if (x := getattr(self, n)) is not None}
         changes |= {
             n: getattr(self, n)[chosen] for n in ("lengths", "seeds", "terminated", "truncated")
         }
         changes |= {
             n: [getattr(self, n)[i] for i in chosen] for n in ("final_observations", "infos")
+        }
+        changes["activations"] = {
+            key: x.subset(rows) if isinstance(x, DiskArray) else x[rows]
+            for key, x in self.activations.items()
         }
         changes["labels"] = {name: labels.take(rows) for name, labels in self.labels.items()}
         changes["rerun"] = rerun and (lambda **wanted: rerun(**wanted)[chosen])
@@ -176,8 +183,14 @@ class Episodes:
         return World(None, None, action_space, take(self.observations, slice(64)))
 
     def save(self, path: PathLike) -> None:
-        """`rlinterp.load_file` reads them back, without their agent; `rlinterp.replay` adds one."""
-        codec.save_file(path, self)
+        """`rlinterp.load_file` reads them back, without their agent; `rlinterp.replay` adds one.
+
+        A path that ends in .gif gets an animation of the first few instead.
+        """
+        if Path(path).suffix.lower() == ".gif":
+            resolve("rlinterp.report.film:Film").of({"": self}).save_gif(path)
+        else:
+            codec.save_file(path, self)
 
     @classmethod
     def from_arrays(

@@ -62,7 +62,7 @@ def frames(episodes: Episodes, chosen: Iterable[int], steps: Iterable[int]) -> l
             episodes.seeds[order],
             sites=[],
             concepts=[capture],
-            force=lambda i: episodes[order[i]].actions,
+            force=[list(episodes[episode].actions) for episode in order].__getitem__,
             max_steps=int(longest) + 1,
             batch_size=size,
         )

@@ -31,6 +31,8 @@ class Plan:
     """What to run and record. Everything but the seeds concerns the studied player alone."""
 
     seeds: Ints
+    #: Which of the seeds to play.
+    span: range
     capacity: int
     sites: Sequence[str]
     concepts: Sequence[Concept]
@@ -54,7 +56,7 @@ class _Seat:
 class _Loop:
     def __init__(self, agent: Agent, driver: Driver, plan: Plan, stack: ExitStack) -> None:
         self.agent, self.driver, self.plan, self.stack = agent, driver, plan, stack
-        self.recorder = Recorder(plan.seeds, plan.concepts)
+        self.recorder = Recorder(plan.seeds, plan.span, plan.concepts)
         self.player = agent.world.player
         self.episode = np.full(plan.capacity, -1)
         self.clock = np.zeros(plan.capacity, np.int64)
@@ -153,11 +155,11 @@ class _Loop:
 
 def run(agent: Agent, driver: Driver, plan: Plan) -> Episodes:
     """Plays every planned episode to its end, starting the next wherever a slot comes free."""
-    total, started, was_cut = len(plan.seeds), 0, False
+    total, started, was_cut = plan.span.stop, plan.span.start, False
     with ExitStack() as stack:
         stack.callback(driver.close)
         advance = stack.enter_context(
-            progress("Playing" if plan.mode == "live" else "Replaying", total)
+            progress("Playing" if plan.mode == "live" else "Replaying", len(plan.span))
         )
         loop, free = _Loop(agent, driver, plan, stack), np.arange(plan.capacity)
         while True:

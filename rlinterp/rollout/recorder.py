@@ -17,10 +17,8 @@ from rlinterp.concepts.concept import Concept
 from rlinterp.concepts.labels import Labels, encode
 from rlinterp.envs.games import Ending
 from rlinterp.hooks.sites import Site
+from rlinterp.rollout.activations import Activations, in_row_order
 from rlinterp.rollout.episodes import Episodes, Ints
-
-#: Activations are kept in memory, so a collection that would hold more is refused.
-MAX_BYTES = 16 * 2**30
 
 
 def label_episodes(episodes: Episodes, concept: Concept) -> Labels:
@@ -36,31 +34,17 @@ def label_episodes(episodes: Episodes, concept: Concept) -> Labels:
     return encode(pieces, concept.name, concept.kind, concept.classes)
 
 
-def _sorted(name: str, chunks: list[NDArray[Any]], places: list[Ints]) -> NDArray[Any]:
-    if len(chunks) != len(places) or len({chunk.shape[1:] for chunk in chunks}) > 1:
-        raise ValueError(f"{name} cannot be recorded: its shape or number of calls varies by step.")
-    example, total = chunks[0], sum(map(len, places))
-    dtype = np.result_type(*{chunk.dtype for chunk in chunks})
-    if example.ndim == 4 and example.strides[1] == example.itemsize:  # keep channels last
-        rows = np.empty((total, *example.shape[2:], example.shape[1]), dtype).transpose(0, 3, 1, 2)
-    else:
-        rows = np.empty((total, *example.shape[1:]), dtype)
-    for place in reversed(places):
-        rows[place] = chunks.pop()  # frees each chunk as it goes
-    return rows
-
-
 class Recorder:
-    def __init__(self, seeds: Ints, concepts: Sequence[Concept]) -> None:
-        self._seeds, self._concepts = seeds, concepts
+    def __init__(self, seeds: Ints, span: range, concepts: Sequence[Concept]) -> None:
+        """Episodes are numbered as among all ``seeds``, of which only ``span`` are played."""
+        self._seeds, self._span, self._concepts = seeds[span.start : span.stop], span, concepts
         self._rows: list[tuple[Ints, Ints]] = []
         self._columns: dict[str, list[Any]] = defaultdict(list)
-        self._activations: dict[str, list[NDArray[Any]]] = defaultdict(list)
+        self._activations = Activations()
         self._pending: dict[str, NDArray[Any]] = {}
         self._labels: dict[str, list[Any]] = {c.name: [] for c in concepts if c.of == "env"}
         self._rewards: list[tuple[Ints, Ints, NDArray[Any]]] = []
         self._endings: dict[int, Ending] = {}
-        self._bytes = self._started = 0
 
     def read(self, tensor: Tensor, site: Site) -> None:
         narrow = tensor.dtype in (torch.bfloat16, torch.float16)
@@ -70,23 +54,15 @@ class Recorder:
 
     def add(self, moment: Moment, **columns: Any) -> None:
         """Ends one step of the network. The environments have not moved yet."""
-        self._rows.append((moment.episode, moment.step))
+        self._rows.append((moment.episode - self._span.start, moment.step))
         for name, value in {
             "observations": moment.observation,
             "legal": moment.legal,
             **columns,
         }.items():
             self._columns[name].append(value)
-        for key, value in self._pending.items():
-            self._activations[key].append(value)
-            self._bytes += value.nbytes
+        self._activations.add(self._pending)
         self._pending = {}
-        self._started = max(self._started, int(moment.episode.max()) + 1)
-        if (expected := self._bytes * len(self._seeds) / self._started) > MAX_BYTES:
-            raise MemoryError(
-                f"These activations would take at least {expected / 2**30:.0f} GiB; the limit is "
-                f"{MAX_BYTES / 2**30:.0f}. Record fewer sites or episodes."
-            )
         for concept in self._concepts:
             if concept.of == "env" and moment.env is not None:
                 for row, (episode, step) in enumerate(
@@ -98,7 +74,7 @@ class Recorder:
                     )
 
     def reward(self, episodes: Ints, steps: Ints, rewards: NDArray[Any]) -> None:
-        self._rewards.append((episodes, steps, rewards))
+        self._rewards.append((episodes - self._span.start, steps, rewards))
 
     def end(self, episode: int, ending: Ending) -> None:
         scalars = {
@@ -124,17 +100,19 @@ class Recorder:
         masks = zip(self._columns.pop("legal"), self._columns["policy"], strict=True)
         legal = [np.ones(policy.shape, bool) if mask is None else mask for mask, policy in masks]
         columns = {
-            name: trees.combine(lambda chunks: _sorted("The observation", chunks, places), values)
+            name: trees.combine(
+                lambda chunks: in_row_order("The observation", chunks, places), values
+            )
             for name, values in self._columns.items()
         }
-        endings = [self._endings[episode] for episode in range(len(self._seeds))]
+        endings = [self._endings[episode] for episode in self._span]
         episodes = Episodes(
             **columns,
-            legal=None if all(mask.all() for mask in legal) else _sorted("The mask", legal, places),
+            legal=None
+            if all(mask.all() for mask in legal)
+            else in_row_order("The mask", legal, places),
             rewards=rewards.astype(np.float64),
-            activations={
-                key: _sorted(key, chunks, places) for key, chunks in self._activations.items()
-            },
+            activations=self._activations.finish(places),
             labels={},
             lengths=lengths,
             seeds=self._seeds,

@@ -47,7 +47,7 @@ class Recipe:
         spatial = array.ndim == 4
         return (
             array.shape[-1 if self.channels_last else 1] if spatial else math.prod(array.shape[1:])
-        )  # type: ignore[no-any-return]
+        )
 
 
 def buffers(
@@ -146,6 +146,8 @@ class _Learner:
     def step(self, x: Tensor, rate: float) -> Tensor:
         error = self._top(x) if self.recipe.kind.endswith("topk") else self._penalised(x)
         self.adam.param_groups[0]["lr"] = rate
+        slope: Any = self.decoder.grad  # its rows stay at unit length, so only turning counts
+        slope.addcmul_(self.decoder, torch.linalg.vecdot(self.decoder, slope)[:, None], value=-1)
         self.adam.step()
         self.decoder /= self.decoder.norm(dim=1, keepdim=True)
         self.threshold.clamp_(min=0)
@@ -156,16 +158,17 @@ class _Learner:
         dead = (~self.fired).nonzero()[: len(x) // 2, 0]
         worst = error.norm(dim=1).topk(len(dead)).indices
         self.decoder[dead] = F.normalize(-error[worst] + 1e-6)
-        self.encoder[dead] = 0.3 * F.normalize(F.normalize(x[worst]) + self.decoder[dead])
-        pre = F.linear(x[worst], self.encoder, self.bias)
-        weakest = (
-            pre.topk(self.recipe.active).values[:, -1]
-            if self.recipe.kind == "topk"
-            else self.threshold[dead]
+        if self.recipe.kind == "topk":
+            pre = F.linear(x[worst], self.encoder, self.bias)
+            needed = pre.topk(self.recipe.active).values[:, -1].relu()
+        else:
+            self.threshold[dead] = needed = self.threshold.median()
+        # Each fires, weakly, on its vector and on those very like it. More would wreck the rest.
+        level = needed + 0.2 * error[worst].norm(dim=1)
+        self.encoder[dead] = (
+            2 * level[:, None] * x[worst] / (x[worst].square().sum(1, keepdim=True) + 1e-6)
         )
-        self.bias[dead] = (
-            weakest + error[worst].norm(dim=1) / 2 - (x[worst] * self.encoder[dead]).sum(1)
-        )
+        self.bias[dead] = -level
         for weight in self.weights[:3]:
             self.adam.state[weight]["exp_avg"][dead] = 0
         self.fired[:] = False
@@ -181,7 +184,7 @@ def fit(array: Any, rows: NDArray[np.int64], recipe: Recipe) -> SAE:
         raise ValueError("These activations are constant, so there is nothing to encode.")
     learner = _Learner(recipe, (sample - mean) / scale)
     peak, every = (
-        0.1 / sample.shape[1] ** 0.5,
+        0.04 / sample.shape[1] ** 0.5,
         math.ceil(max(50_000, 16 * learner.latents) / recipe.batch),
     )
     with progress("Training an SAE", recipe.steps) as advance:

@@ -43,7 +43,7 @@ class Matching(Result):
 
     def recovered(self, f1: float = 0.8) -> dict[str, int]:
         """How many symbols each source has a single unit for."""
-        return (self.table.f1 >= f1).groupby(self.table.source, sort=False).sum().to_dict()  # type: ignore[no-any-return]
+        return (self.table.f1 >= f1).groupby(self.table.source, sort=False).sum().to_dict()
 
     def summary(self) -> str:
         counts = ", ".join(f"{n} for {source}" for source, n in self.recovered().items())

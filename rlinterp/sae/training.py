@@ -55,9 +55,12 @@ class Dictionary(Result):
     def summary(self) -> str:
         value = self.table.set_index(["measure", "source"]).value
         text = (
-            f"With {value['active', 'sae']:.1f} of {len(self.sae):,} latents active, the SAE explains "
-            f"{value['variance_explained', 'sae']:.1%} of the held-out variance of {self.sae.recorded_as}, "
-            f"against {value['variance_explained', 'pca']:.1%} for PCA; {value['dead', 'sae']:.0%} never fire."
+            f"With {value['active', 'sae']:.1f} of {len(self.sae):,} latents active, the SAE "
+            "explains "
+            f"{value['variance_explained', 'sae']:.1%} of the held-out variance of "
+            f"{self.sae.recorded_as}, "
+            f"against {value['variance_explained', 'pca']:.1%} for PCA; "
+            f"{value['dead', 'sae']:.0%} never fire."
         )
         if ("return_kept", "sae") in value:
             text += f" Spliced in, it keeps {value['return_kept', 'sae']:.0%} of the return."
@@ -76,7 +79,7 @@ class Dictionary(Result):
         """The features' strongest moments, with a ``frame`` each if the environment renders."""
         found = pd.concat([self.moments[self.moments.feature == f] for f in features])
         film = frames(self._played(), found.episode, found.step)
-        return found.assign(frame=film or [None] * len(found))
+        return found.assign(frame=film)
 
     def plot(self) -> "Figure":
         from rlinterp.report import figures
@@ -221,7 +224,7 @@ def train_sae(
         raise UnknownNameError("set of controls", controls, ("all", "basic"))
     recipe = Recipe(kind, latents, active, steps, batch, seed, channels_last)
     if isinstance(subject, Agent):
-        site = subject.anatomy.one(site) if site else (subject.state_sites[-1:] or [None])[0]
+        site = subject.anatomy.one(site) if site else next(reversed(subject.state_sites), None)
     played, keys = recorded(subject, site, episodes, seed=seed, **options)
     key, agent = [*keys.values()][-1], played.agent
     groups = played.groups if played.groups.max() >= MIN_DISTINCT else np.arange(len(played))

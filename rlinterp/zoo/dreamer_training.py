@@ -182,7 +182,7 @@ class DreamerTrainer(Trainer):
         steps = self.replay.sample(settings.length, settings.batch, self._rng)
         with fast_arithmetic():
             world, seen = self._world_losses(steps)
-        rate = settings.rate * min(1, 4 * (1.02 - self.step / settings.steps))
+        rate = settings.rate * min(1, 4 * max(1.02 - self.step / settings.steps, 0.02))
         self._muon.descend(torch.stack([*world.values()]).sum(), rate, clip=10.0)
         rows = torch.randperm(len(seen.h))[: settings.dreams]
         with fast_arithmetic():

@@ -86,7 +86,7 @@ class PPOTrainer(Trainer):
         self.config, self._batch = CastConfig.of(task.actors), task.batched(settings.width)
         self.actors: Any = make_actors(self.config.actors)
         for actor in self.actors:
-            actor.policy.weight.data *= 0.01
+            actor.get_parameter("policy.weight").data *= 0.01
             if isinstance(actor, RecurrentActor):  # the gate that keeps the memory starts open
                 actor.core.bias_hh.data[actor.config.hidden : 2 * actor.config.hidden] += 2
         self.cast = torch.tensor([task.casts[i % len(task.casts)] for i in range(settings.width)])

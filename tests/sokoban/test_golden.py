@@ -150,3 +150,24 @@ def test_rules_and_labels_match(reference_data):
         for name in ("box_push", "agent_approach"):
             np.testing.assert_array_equal(labels[name], labels[f"{name}_direction"] > 0)
         assert labels["action_in_2"][:-2].tolist() == actions[2:]
+
+
+def test_the_authors_resnet_matches(reference_data, tmp_path):
+    golden = np.load(reference_data / "sokoban" / "golden_bush_resnet.npz")
+    weights = {name: torch.tensor(value) for name, value in weights_of(golden).items()}
+    torch.save({"actor_net_state_dict": weights}, tmp_path / "resnet.tar")
+    agent = rlinterp.load("sokoban-drc", checkpoint=tmp_path / "resnet.tar")
+    logits, cache = agent.run_with_cache(golden["obs"][:, None], "value")
+    close(logits[:, 0], golden["logits"])
+    close(cache["value"].flatten(), golden["values"])
+
+
+@pytest.mark.parametrize(("layers", "ticks"), [(1, 9), (9, 1)])
+def test_the_authors_other_drcs_load_by_their_keys_and_name(bush, tmp_path, layers, ticks):
+    weights = {name: torch.tensor(value) for name, value in weights_of(bush[0]).items()}
+    first = {name: w for name, w in weights.items() if name.startswith("core.layers.0.")}
+    weights = {name: w for name, w in weights.items() if not name.startswith("core.layers.")}
+    weights |= {k.replace(".0.", f".{d}.", 1): w for d in range(layers) for k, w in first.items()}
+    torch.save({"actor_net_state_dict": weights}, path := tmp_path / f"ckp_d{layers}t{ticks}.tar")
+    agent = rlinterp.load("sokoban-drc", checkpoint=path)
+    assert (len(agent.state_sites), agent.anatomy.calls("state.0.c")) == (2 * layers, ticks)

@@ -66,7 +66,7 @@ class DuoSokobanEnv(OneSlotParallelEnv):
 
     @property
     def level(self) -> Level:
-        return self.batch.levels[0]  # type: ignore[no-any-return]
+        return self.batch.levels[0]
 
     def picture(self) -> NDArray[np.uint8]:
         return render.picture(self.level.alone(0), self.level.players[1])

@@ -43,7 +43,7 @@ def _distances(room: Boards) -> Any:
 
     The search runs backwards from the solved positions, pulling boxes.
     """
-    goal = 0
+    goal: Any = 0
     for square in np.flatnonzero(IS_TARGET[room]):
         goal |= 1 << square
     floor = np.flatnonzero(room == FLOOR)

@@ -12,6 +12,7 @@ from rlinterp.intervals import Resampler
 from rlinterp.probes.controls import observation_arrays
 from rlinterp.probes.problem import Problem, score_on
 from rlinterp.report import figures
+from rlinterp.report.film import filming
 from rlinterp.rollout.collecting import with_labels
 from rlinterp_sokoban.study.lab import AGENT, BOX, SHORT_NAMES, Lab
 
@@ -37,6 +38,8 @@ def probes(lab: Lab) -> None:
         return score_on(fit.decoders[0], labelled, concept, arrays(test), rows).overall
 
     by_layer = []
+    decoders = {s: lab.fit(BOX, s).decoders[0] for s in (lab.best(BOX)[0], *lab.cells)}
+    lab.films += filming({"": test}, BOX, decoders)
     for concept, name in SHORT_NAMES.items():
         (layers, baseline), best = _PUBLISHED[concept], lab.best(concept)[0]
         published = dict(zip(lab.cells, layers, strict=True)) if len(lab.cells) == 3 else {}
