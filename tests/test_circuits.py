@@ -22,7 +22,7 @@ def test_the_planted_circuit_is_recovered_with_no_penalty_to_tune(found):
 
 
 def test_masks_cannot_cheat(found):
-    """The mask is binary, keeps the weight that carries the memory, and beats every control live."""
+    """The mask is binary, keeps the memory's weight, and beats every control live."""
     masked, whole = found.agent.parameters(), planted_circuit().parameters()
     assert all(((masked[name] == 0) | (masked[name] == whole[name])).all() for name in whole)
     assert masked["keep.weight"][0, 0] == 1

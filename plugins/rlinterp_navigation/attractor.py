@@ -62,7 +62,7 @@ class Attractor(nn.Module):
         return rates
 
     def displacement(self, rates: Tensor) -> Tensor:
-        """From the start, read from the phase of the coarsest module: right within half its period."""
+        """From the start, by the coarsest module's phase: right within half its period."""
         now, then = (
             x[:, -1].to(torch.cfloat) @ (1j * self.phases).exp() for x in (rates, self.start)
         )

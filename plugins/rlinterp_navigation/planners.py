@@ -10,7 +10,7 @@ from rlinterp_navigation.mazes import BESIDE, DISCOUNT, ROOMS
 
 
 def _backup(values: Tensor, seen: Tensor) -> Tensor:
-    """(batch, rooms, 4) action values under a map, given the rooms' values. A shut door is worth 0."""
+    """(batch, rooms, 4) action values, from a map and the rooms' values. A shut door is 0."""
     doors, goal = seen.unflatten(1, (ROOMS, 5)).split([4, 1], 2)
     return doors * (1 - goal) * (goal[..., 0] + DISCOUNT * values)[:, BESIDE]
 
@@ -50,7 +50,7 @@ class ValueIteration(nn.Module):
 
 
 class TreeSearch(nn.Module):
-    """Tries every sequence of up to ``depth`` moves afresh on each step. Equal subtrees are merged."""
+    """Tries all sequences of up to ``depth`` moves on each step, merging equal subtrees."""
 
     def __init__(self, depth: int = 8) -> None:
         super().__init__()

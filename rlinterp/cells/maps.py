@@ -26,7 +26,7 @@ class Places:
 
     @classmethod
     def of(cls, labels: Labels, name: str, bins: int) -> "Places":
-        """``index`` has an entry for each labelled row. Whole numbers get a bin each, if they fit."""
+        """``index`` has an entry for each labelled row. A few whole numbers get a bin each."""
         if labels.classes is not None or labels.values.shape[1:] != (2,):
             raise ValueError(f"A position is two numbers, and {name!r} is not.")
         points = labels.values[labels.known]

@@ -120,7 +120,7 @@ class Contrasted:
         return sum(gaps), step
 
     def pairs(self, pool: Ints) -> Contrasts:
-        """Each episode of the pool, with the donor from it that has otherwise seen most the same."""
+        """Each episode of the pool, with the donor in it whose observations are closest."""
         pool, found = pool[self.label[pool] >= 0], []
         for own in pool.tolist():
             differ = (self.label[pool] != self.label[own]) & (

@@ -1,4 +1,4 @@
-"""`edit_weights`: a permanent swap of two classes of a concept, learned from a few episode pairs."""
+"""`edit_weights`: a permanent swap of a concept's two classes, learned from a few pairs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""The losses of `edit_weights`. Each compares an edited agent with the original, on shared noise."""
+"""The losses of `edit_weights`. Each compares the edited and original agents, on shared noise."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace

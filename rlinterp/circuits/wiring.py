@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def wiring(output: Tensor, layers: Mapping[Tensor, str]) -> list[tuple[str, str]]:
-    """The edges between the ``layers`` that own some leaf tensors, in the order in which they ran."""
+    """The edges between the ``layers`` that own some leaf tensors, in the order that they ran."""
 
     def inputs(node: Any) -> list[Any]:
         return [parent for parent, _ in node.next_functions if parent is not None]

@@ -1,4 +1,4 @@
-"""A few episodes, ready to be watched: pictures, policies, and a concept as decoded and as it is."""
+"""A few episodes, ready to watch: pictures, policies, and a concept's reading and truth."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace

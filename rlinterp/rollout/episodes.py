@@ -146,7 +146,7 @@ class Episodes:
         return self.opening_groups(np.arange(len(self)), self.lengths)
 
     def opening_groups(self, chosen: Ints, lengths: Ints) -> Ints:
-        """A number for each chosen episode, shared where the first ``lengths`` rows are the same."""
+        """A number for each chosen episode, shared where the first ``lengths`` rows agree."""
         seen: dict[bytes, int] = {}
         parts = [*trees.leaves(self.observations).values(), self.actions]
         columns = [x + 0 if x.dtype.kind == "f" else x for x in parts]  # -0.0 becomes 0.0

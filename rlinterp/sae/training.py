@@ -90,7 +90,7 @@ class Dictionary(Result):
         )
 
     def plot_features(self, *features: int) -> "Figure":
-        """By default the five with the largest values, among those that are neither rare nor usual."""
+        """By default the five strongest of those that are neither rare nor usual."""
         from rlinterp.report import figures
 
         table = self.features.assign(telling=self.features.frequency.between(0.002, 0.2))

@@ -92,7 +92,8 @@ class ConvLSTMCell(nn.Module):
         self.h = nn.Identity()
 
     def forward(self, drive: Tensor, below: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
-        z = self.recurrent(torch.cat([below, h], 1)) + drive + self.pool(h)
+        z = self.recurrent(torch.cat([below, h], 1)) + drive
+        z += self.pool(h)
         i, f, o, g = z.chunk(4, 1)
         c = self.c(self.forget(f) * c + self.input(i) * self.candidate(g))
         return self.h(self.output(o) * torch.tanh(c)), c

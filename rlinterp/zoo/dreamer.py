@@ -1,4 +1,4 @@
-"""DreamerV3 (Hafner et al., 2023), as its PyTorch ports have it: a world model, actor and critic."""
+"""DreamerV3 (Hafner et al., 2023), as its PyTorch ports have it: world model, actor, critic."""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Dreamer checkpoints: ours, dreamerv3-torch's and sheeprl's, brought to `Dreamer`'s own weights."""
+"""Dreamer checkpoints: ours, dreamerv3-torch's and sheeprl's, read as a `Dreamer`."""
 
 import re
 from collections.abc import Mapping

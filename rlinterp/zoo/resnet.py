@@ -26,7 +26,7 @@ class Block(nn.Module):
 
 
 class ResNet(nn.Module):
-    """Steps like a `DRC` with an empty state. The blocks' outputs are ``core.0``, ``core.1``, ..."""
+    """Steps like a `DRC` with an empty state. The blocks are ``core.0``, ``core.1``, ..."""
 
     def __init__(self, config: ResNetConfig) -> None:
         super().__init__()

@@ -15,7 +15,7 @@ class Canvas:
     """A board of walls and floor, on which shapes are painted. ``image`` is the RGB result."""
 
     def __init__(self, walls: Any, tile: int = 32) -> None:
-        self._tile, rows, columns = tile, *walls.shape
+        self._tile, (rows, columns) = tile, walls.shape
         self.image = np.full((rows * tile, columns * tile, 3), (226, 223, 214), np.uint8)
         self._squares = self.image.reshape(rows, tile, columns, tile, 3).swapaxes(1, 2)
         self.paint(walls == 0, "square", 0.48, FLOOR).paint(walls != 0, "square", 0.5, WALL)

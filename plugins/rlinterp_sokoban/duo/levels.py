@@ -78,7 +78,8 @@ def solve(level: Level) -> list[tuple[int, int]] | None:
 
     def distance(at: Level) -> float:
         boxes = np.packbits(IS_BOX[at.board], bitorder="little").view("<i8")[0]
-        return float(table.get((boxes, *sorted(at.players)), np.inf))
+        position = boxes, *sorted(at.players)
+        return table[position] if position in table else np.inf  # noqa: SIM401
 
     while 0 < distance(level) < np.inf:
         player, action = min(np.ndindex(2, 5), key=lambda move: distance(level.moved(*move)))
