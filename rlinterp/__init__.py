@@ -35,7 +35,7 @@ _HOMES = {
     "probes.probing": ["probe"],
     "probes.sweep": ["sweep"],
     "report.evaluation": ["evaluate"],
-    "report.study": ["Study"],
+    "report.study": ["Findings", "Study"],
     "rollout.collecting": ["collect", "replay"],
     "rollout.episodes": ["Episode", "Episodes"],
     "rollout.store": ["open_store"],
@@ -83,6 +83,7 @@ if TYPE_CHECKING:
     from rlinterp.probes.probing import probe as probe
     from rlinterp.probes.sweep import sweep as sweep
     from rlinterp.report.evaluation import evaluate as evaluate
+    from rlinterp.report.study import Findings as Findings
     from rlinterp.report.study import Study as Study
     from rlinterp.rollout.collecting import collect as collect
     from rlinterp.rollout.collecting import replay as replay

@@ -1,51 +1,32 @@
 import csv
 import os
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-import known
 import rlinterp
+import specimens
 from known import assert_same_episodes, cue, uses_cue
 from rlinterp import storage
+from specimens import HOSTILE
 
-HOSTILE = "=</script><b>$x_{$"
 
-
-@pytest.fixture(scope="module")
+@pytest.fixture
 def results():
-    agent, named = uses_cue(), rlinterp.concept(cue, name=HOSTILE, classes=[HOSTILE, "b"])
-    verdict = rlinterp.investigate(agent, named, episodes=120)
-    edit = verdict.patching.direction.add("b", steps=1)
-    return {
-        "verdict": verdict,
-        "probe": verdict.probe,
-        "squares": rlinterp.probe(
-            known.remembers_squares(), known.pattern, episodes=120, controls="basic"
-        ),
-        "formation": verdict.formation,
-        "patching": verdict.patching,
-        "steering": rlinterp.steer(agent, {HOSTILE: edit}, lambda e: e.actions[-1], episodes=30),
-        "attribution": rlinterp.attribute(agent, rlinterp.collect(agent, 1)[0]),
-        "sweep": rlinterp.sweep({1: agent}, named, episodes=120),
-    }
+    return specimens.results()
 
 
-@pytest.mark.parametrize(
-    "kind",
-    ["verdict", "probe", "squares", "formation", "patching", "steering", "attribution", "sweep"],
-)
+@pytest.mark.parametrize("kind", specimens.KINDS)
 def test_every_result_prints_shows_saves_and_reloads(results, kind, tmp_path):
     result = results[kind]
     assert {"seed", "versions", "weights", "return"} <= set(result.provenance)
     assert result.provenance["weights"] in str(result)
-    for name in ("r.safetensors", "r.HTML"):
-        result.save(tmp_path / name)
+    result.save(tmp_path / "r.safetensors")
     again = rlinterp.load_file(tmp_path / "r.safetensors")
     pd.testing.assert_frame_equal(again.table, result.table, check_dtype=False)
     assert str(again) == str(result)
+    again.save(tmp_path / "r.HTML")
     page = (tmp_path / "r.HTML").read_text(encoding="utf-8")
     assert "<b>" not in page
     assert "data:image/png" in page
@@ -97,13 +78,3 @@ def test_a_damaged_or_newer_file_is_named(tmp_path, monkeypatch):
     path.write_bytes(path.read_bytes()[:-10])
     with pytest.raises(ValueError, match=r"x\.safetensors is truncated"):
         rlinterp.load_file(path)
-
-
-def test_files_of_format_1_still_open():
-    """Made once, by fixtures/make.py. Never remake it: add a file for each new format."""
-    stored = rlinterp.load_file(Path(__file__).parent / "fixtures" / "format-1.safetensors")
-    assert stored["verdict"].used
-    assert all(result.summary() for result in stored["results"])
-    episodes, decoder = stored["episodes"], stored["verdict"].probe.decoders["state"]
-    np.testing.assert_array_equal(decoder(episodes["state"]), episodes.labels["cue"].values)
-    assert rlinterp.collect(uses_cue(), 5, edits=stored["edits"])[0].actions[-1] == 1

@@ -28,10 +28,10 @@ class SokobanBatch:
         self._steps[slots], self._starts[slots] = 0, self.boards[slots]
 
     def observe(self, slots: Slots) -> Boards:
-        return rules.one_hot(self.boards[slots])
+        return rules.one_hot(self.boards.take(slots, 0))
 
     def step(self, slots: Slots, actions: NDArray[Any]) -> tuple[NDArray[Any], ...]:
-        boards = self.boards[slots]
+        boards = self.boards.take(slots, 0)
         changes, solved = rules.play(boards, check_actions(actions, 5, "Sokoban"))
         self.boards[slots] = boards
         self._steps[slots] += 1

@@ -42,13 +42,13 @@ NEIGHBOUR = np.array(
 )
 
 
-@njit(cache=True)
+@njit(cache=True, inline="always")
 def move(board: Boards, action: int) -> int:
     """Play one action in place. Returns the change in the number of boxes on targets."""
-    here = 0
-    while here < SQUARES and not IS_AGENT[board[here]]:
-        here += 1
-    if here == SQUARES:  # plans can be studied on a board without an agent
+    here = -1
+    for square in range(SQUARES):  # with no early exit, this is a few vector instructions
+        here = max(here, square if board[square] | 1 == AGENT_ON_TARGET else -1)
+    if here < 0:  # plans can be studied on a board without an agent
         return 0
     ahead = NEIGHBOUR[here, action]
     if action == NOOP or ahead < 0 or board[ahead] == WALL:
@@ -69,13 +69,13 @@ def move(board: Boards, action: int) -> int:
 def play(boards: Boards, actions: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """`move` on each of (n, 8, 8) boards. Returns the changes, and which boards are solved."""
     changes = np.empty(len(boards), np.int64)
-    solved = np.ones(len(boards), np.bool_)
-    for i in range(len(boards)):
-        board = boards[i].reshape(SQUARES)
+    solved = np.empty(len(boards), np.bool_)
+    for i, board in enumerate(boards.reshape(len(boards), SQUARES)):
         changes[i] = move(board, actions[i])
-        for code in board:
-            if code == BOX:
-                solved[i] = False
+        left = False
+        for square in range(SQUARES):
+            left |= board[square] == np.uint8(BOX)
+        solved[i] = not left
     return changes, solved
 
 
@@ -89,7 +89,16 @@ def format_board(board: Boards) -> str:
     return "\n".join("".join(CHARACTERS[code] for code in row) for row in np.pad(board, 1))
 
 
+@njit(cache=True)
+def _planes(boards: Boards) -> Boards:
+    planes = np.empty((len(boards), 7, SQUARES), np.uint8)
+    for i in range(len(boards)):
+        for code in range(7):
+            for square in range(SQUARES):
+                planes[i, code, square] = boards[i, square] == np.uint8(code)
+    return planes
+
+
 def one_hot(boards: Boards) -> Boards:
     """(..., 8, 8) boards as (..., 7, 8, 8) observations."""
-    planes: Boards = boards[..., None, :, :] == np.arange(7, dtype=np.uint8)[:, None, None]
-    return planes.view(np.uint8)
+    return _planes(boards.reshape(-1, SQUARES)).reshape(*boards.shape[:-2], 7, SIZE, SIZE)

@@ -8,6 +8,8 @@ from rlinterp.hooks.sites import find_call
 from rlinterp.rollout.collecting import Sites, collect, with_labels, with_sites
 from rlinterp.rollout.episodes import Episodes
 
+_CHANGE_PLAY = ("edits", "hooks", "force", "memoryless", "max_steps")
+
 
 def default_sites(agent: Agent) -> list[str]:
     """The state leaves; for an agent without memory, the outputs of its innermost modules."""
@@ -20,6 +22,9 @@ def recorded(
     subject: Agent | Episodes, sites: Sites, episodes: Any, **options: Any
 ) -> tuple[Episodes, dict[str, str]]:
     """Episodes with activations, and each site's recorded key."""
+    for name in _CHANGE_PLAY if isinstance(subject, Episodes) else ():
+        if options.get(name):
+            raise ValueError(f"These episodes are already played: pass {name}= to collect.")
     if isinstance(subject, Episodes) and (
         (sites is None and subject.sites) or subject.agent is None
     ):

@@ -79,11 +79,12 @@ def jumanji(actions):
 
 
 def gym_sokoban(actions):
-    """Its symbolic "raw" observations, and spared its resets."""
+    """Giving its board of codes in place of a picture, and spared its resets."""
     from gym_sokoban.envs import SokobanEnv
 
     env = SokobanEnv()
-    return lambda: [env.step(1 + action, "raw") for action in actions.ravel().tolist()]
+    env.render = lambda mode: env.room_state.copy()
+    return lambda: [env.step(1 + action) for action in actions.ravel().tolist()]
 
 
 def sokoban_env(scale):

@@ -3,9 +3,9 @@ import pytest
 import torch
 from pettingzoo.test import parallel_api_test
 
+import manual
 import rlinterp
 from rlinterp_corridors import agent as corridors
-from rlinterp_corridors import study
 from rlinterp_corridors.env import HALL, VARIANTS, CorridorsBatch, CorridorsEnv
 
 
@@ -46,8 +46,8 @@ def test_both_networks_train(network, tmp_path):
     )
 
 
-def test_intent_is_read_from_memory_not_from_the_own_goal_and_steers():
-    measured = study.run(episodes=150, networks=["gru"]).table.set_index("claim").measured
+def test_intent_is_read_from_memory_not_from_the_own_goal_and_steers(tmp_path):
+    measured = manual.study("corridors", tmp_path)
     assert min(measured["intent_f1"], measured["intent_steering"]) >= 0.95
     assert max(measured["intent_f1_own_goal"], measured["intent_f1_observation"]) < 0.6
     assert measured["random_steering"] <= 0.1

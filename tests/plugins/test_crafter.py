@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+import manual
 import rlinterp
 from rlinterp_crafter import agent as crafter
-from rlinterp_crafter import study
 from rlinterp_crafter.env import CrafterEnv
 
 
@@ -28,8 +28,8 @@ def test_each_code_trains_and_is_a_site(code, tmp_path):
     assert rlinterp.load("crafter-dreamerv3", checkpoint=tmp_path).shape("code") == (128,)
 
 
-def test_the_study_reports_its_claims():
-    measured = study.run(episodes=4).table.set_index("claim").measured
+def test_the_study_reports_its_claims(tmp_path):
+    measured = manual.study("crafter", tmp_path)
     assert (
         measured[[f"{code}_symbol_gain" for code in ("sae", *crafter.CODES[1:])]].abs().lt(1).all()
     )

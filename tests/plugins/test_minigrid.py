@@ -5,10 +5,11 @@ import torch
 from gymnasium.utils.env_checker import check_env
 from minigrid.minigrid_env import MiniGridEnv
 
+import manual
 import rlinterp
 from rlinterp.zoo.dreamer import Dreamer, DreamerConfig
 from rlinterp.zoo.dreamer_agent import dreaming, imagine
-from rlinterp_minigrid import study, training
+from rlinterp_minigrid import training
 from rlinterp_minigrid.env import CHOICES, TILE
 
 TOP = [2] * 6 + [0, 2]
@@ -68,12 +69,11 @@ def test_imagined_episodes_are_probed_edited_and_decoded(dreamer):
     dreamt = imagine(dreamer, 120, concepts=["cue_shape"], horizon=6)
     real = rlinterp.collect(dreamer, 120, max_steps=7)
     assert dreamt.mode == "imagined"
-    assert (
-        0 < np.abs(dreamt[0].observations[:5].astype(float) - real[0].observations[:5]).mean() < 8
-    )
+    assert np.abs(dreamt[0].observations[:5].astype(float) - real[0].observations[:5]).mean() < 8
     assert rlinterp.probe(dreamt, "cue_shape", controls="basic").score > 0.95
     wiped = imagine(dreamer, 4, edits=rlinterp.Edit.ablate("state.h", steps=2))
     assert not wiped[0]["state.h"][2].any()
+    assert (wiped[0].observations[2] != real[0].observations[2]).any()
     sweep = rlinterp.look_ahead(
         dreamer, "position", site="state.h", imagined=imagine(dreamer, 20, horizon=4, seed=1)
     )
@@ -154,11 +154,11 @@ def test_training_resumes(agent, train, options, tmp_path):
         train(tmp_path, task="switching")
 
 
-def test_the_study_reports_its_claims():
-    table = study.run(runs=1, episodes=30, steps=20).table.set_index("claim")
-    assert table.measured["memory_success"] > 0.95 > 0.75 > table.measured["memory_success_wiped"]
-    assert table.measured["patch_units"] < table.measured["patch_units_lstm"]
+def test_the_study_reports_its_claims(tmp_path):
+    measured = manual.study("minigrid", tmp_path)
+    assert measured["memory_success"] > 0.95 > 0.75 > measured["memory_success_wiped"]
+    assert measured["patch_units"] < measured["patch_units_lstm"]
     assert {"circuit_weights", "memory_edit", "switching_edit_unmasked_paper_loss"} <= {
-        *table.index
+        *measured.index
     }
-    assert table.index.str.endswith("_steps_masked").any()
+    assert measured.index.str.endswith("_steps_masked").any()

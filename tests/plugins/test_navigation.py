@@ -3,10 +3,10 @@ import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
 
+import manual
 import rlinterp
 from rlinterp.cells import maps
 from rlinterp_navigation import agent as navigation
-from rlinterp_navigation import study
 from rlinterp_navigation.env import MazeEnv
 from rlinterp_navigation.field import OpenField
 from rlinterp_navigation.mazes import changed_maze
@@ -37,7 +37,8 @@ def test_each_kind_of_cell_scores_on_its_own_measure():
     )
     assert score.idxmax().to_dict() == {"information": 0, "grid": 1, "heading": 3}
     assert score.grid[1] > 1 > 0 > score.grid[2]
-    assert not tuned.loc[4].any()
+    assert tuned.information[0] & tuned.grid[1] & tuned.heading[3]
+    assert tuned.loc[4].sum() <= 1  # each test passes noise once in 40 times
     with pytest.raises(ValueError, match="two numbers"):
         rlinterp.tuning(cells(), "angle")
 
@@ -65,8 +66,8 @@ def test_the_navigator_trains(tmp_path):
     assert rlinterp.load("navigation", checkpoint=tmp_path).state_sites == ["state"]
 
 
-def test_the_study_finds_the_known_answers():
-    measured = study.run(episodes=48).table.set_index("claim").measured
+def test_the_study_finds_the_known_answers(tmp_path):
+    measured = manual.study("navigation", tmp_path)
     assert (
         measured["attractor_grid_score"]
         >= 0.8

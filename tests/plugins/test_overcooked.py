@@ -3,9 +3,10 @@ import pytest
 import torch
 from pettingzoo.test import parallel_api_test
 
+import manual
 import rlinterp
 from known import assert_same_episodes
-from rlinterp_overcooked import study, training
+from rlinterp_overcooked import training
 from rlinterp_overcooked.env import OvercookedEnv
 from rlinterp_overcooked.layouts import LAYOUTS
 
@@ -71,8 +72,8 @@ def test_training_makes_a_cook_and_suppliers_that_share_no_weights(tmp_path):
     assert not {*team["player_0"].net.parameters()} & {*team["player_1"].net.parameters()}
 
 
-def test_the_study_reports_its_claims():
-    measured = study.run(episodes=16).table.set_index("claim").measured
+def test_the_study_reports_its_claims(tmp_path):
+    measured = manual.study("overcooked", tmp_path)
     assert measured["score"] >= 240
     assert measured["sae_variance_explained"] > measured["sae_variance_explained_pca"]
     assert {

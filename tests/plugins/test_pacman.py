@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
+import manual
 import rlinterp
-from rlinterp_pacman import rules, study, training
+from rlinterp_pacman import rules, training
 from rlinterp_pacman.env import PacManBatch, PacManEnv
 
 RIGHT = 4
@@ -72,8 +73,8 @@ def test_it_trains(tmp_path):
     assert rlinterp.load("pacman-drc", checkpoint=tmp_path).shape("state.2.c") == (32, 13, 13)
 
 
-def test_the_study_reports_its_claims():
-    measured = study.run(episodes=6).table.set_index("claim").measured
+def test_the_study_reports_its_claims(tmp_path):
+    measured = manual.study("pacman", tmp_path)
     assert measured["return"] > measured["return_nearest_food"] > measured["return_random"]
     assert measured["approach_f1_gain"] > 0.05
     assert {"route_steering", "route_steering_random", "approach_f1_3x3"} <= {*measured.index}

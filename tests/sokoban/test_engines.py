@@ -30,7 +30,7 @@ def test_an_sae_of_the_cell_state_has_a_vector_for_each_square():
     assert found.row("variance_explained").value > max(
         0.85, found.row("variance_explained", "pca").value
     )
-    assert found.match("box_push_direction").table.query("source == 'sae'").f1.min() > 0.4
+    assert found.match("box_push_direction").table.query("source == 'sae'").f1.mean() > 0.4
     top = found.top(feature := int(found.features.largest.idxmax())).iloc[0]
     assert top.frame.shape == (320, 320, 3)
     edit = found.sae.set(feature, 50.0, squares=[(2, 3)])

@@ -52,7 +52,7 @@ function start(player) {
   film.sites.forEach(name => add(site, "option", name));
   site.parentNode.hidden = !film.sites.length;
   const legend = player.querySelector(".legend");
-  if (film.concept) add(legend, "span", film.concept);
+  if (film.concept) add(legend, "span", `Concept: ${film.concept}`);
   if (film.grid && !film.classes) add(legend, "span", `: clear at ${range[0]}, dark at ${range[1]}`);
   if (film.grid) film.classes?.forEach((name, i) => {
     if (!i || ARROWS[name]) return;
