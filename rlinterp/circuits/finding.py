@@ -102,10 +102,15 @@ class _Judge:
         return self.full.returns[among] - self.play(mask, among).returns
 
 
-def _sparsest(
+def _within(losses: NDArray[np.float64], tolerance: float) -> bool:
+    """With a margin of one standard error."""
+    return bool(losses.mean() + losses.std() / len(losses) ** 0.5 <= tolerance)
+
+
+def _candidates(
     search: MaskSearch, judge: _Judge, practice: Ints, tolerance: float, steps: int
-) -> tuple[Mask, Any]:
-    """The sparsest mask that passes on the judge's episodes, and the record of all checks."""
+) -> tuple[list[Mask], Any]:
+    """The masks that pass on the judge's episodes, sparsest first, and the record of all checks."""
     passed, history, rng = [search.mask()], [], np.random.default_rng(0)
 
     def affordable(mask: Mask) -> bool:
@@ -115,8 +120,7 @@ def _sparsest(
             if losses.mean() > 2 * tolerance:
                 break
         history.append({"kept": mask.kept, "loss": losses.mean()})
-        # With a margin, since the sparsest of many to pass is partly lucky.
-        if passes := bool(losses.mean() + losses.std() / len(losses) ** 0.5 <= tolerance):
+        if passes := _within(losses, tolerance):
             passed.append(mask)
         else:  # it has strayed from what it was shown, so it is shown what to do from there
             seeds = rng.permutation(practice)[:_CHECK_EPISODES]
@@ -125,7 +129,7 @@ def _sparsest(
         return passes
 
     _anneal(search, steps, affordable)
-    return min(passed, key=lambda mask: mask.kept), pd.DataFrame(history)
+    return sorted(passed, key=lambda mask: mask.kept), pd.DataFrame(history)
 
 
 def find_circuit(
@@ -148,8 +152,8 @@ def find_circuit(
         level: "weights", or "units": outputs of linear layers, channels, and cells of RNNs.
         steps: Gradient steps. More find a smaller circuit.
         horizon: Only this many steps of each episode are cloned.
-        episodes: The number to clone, or recorded Episodes. As many others, and at most 300,
-            choose the mask, and as many again test it.
+        episodes: The number to clone, or recorded Episodes. Three other sets of as many, and
+            at most 300, guide the search, confirm the mask and test it.
         controls: "basic" leaves out the search in an untrained network, and takes half the time.
         options: Passed to `collect`.
     """
@@ -166,14 +170,16 @@ def find_circuit(
         else collect(agent, episodes, sites=[], seed=seed, **options)
     )
     count = min(len(shown), 300)
-    fresh = np.setdiff1d(episode_seeds(2 * count + len(shown), seed), shown.seeds)[: 2 * count]
+    fresh = np.setdiff1d(episode_seeds(3 * count + len(shown), seed), shown.seeds)[: 3 * count]
     # A broken agent may wander for ever, so it gets a few times as long as the whole one needs.
     options = {"max_steps": 4 * int(shown.lengths.max())} | without_store(options)
-    validation, test = (_Judge(agent, seeds, options) for seeds in np.split(fresh, 2))
+    validation, test, second = (_Judge(agent, seeds, options) for seeds in np.split(fresh, 3))
     search = MaskSearch(agent, shown, level, horizon, seed)
     if tolerance is None:
         tolerance = 0.02 * abs(float(validation.losses(search.mask(0)).mean()))
-    mask, history = _sparsest(search, validation, shown.seeds, tolerance, steps)
+    masks, history = _candidates(search, validation, shown.seeds, tolerance, steps)
+    # The sparsest of many to pass is partly lucky, so it must pass again on other episodes.
+    mask = next((mask for mask in masks if _within(second.losses(mask), tolerance)), masks[-1])
     played = {"full": [test.full], "circuit": [test.play(mask)]}
     played["complement"] = [test.play(mask.complement())]
     played["random"] = [test.play(mask.shuffled(seed + i)) for i in range(_RANDOM_MASKS)]

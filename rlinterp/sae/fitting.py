@@ -21,6 +21,8 @@ from rlinterp.sae.sparse import Sparse, largest
 _BUFFER = 2**25
 #: The width of the kernel through which a JumpReLU's threshold gets its gradient.
 _BANDWIDTH = 0.2
+#: A high rate learns sooner but kills latents, so it falls after the first steps.
+_RATE, _FAST = 0.3, 200
 
 
 @dataclass(frozen=True)
@@ -79,12 +81,14 @@ class _Learner:
     def __init__(self, recipe: Recipe, sample: Tensor) -> None:
         self.recipe, width = recipe, sample.shape[1]
         self.latents = recipe.latents or max(16 * width, recipe.active)
-        self.generator = torch.Generator().manual_seed(recipe.seed)
-        noise = torch.randn(self.latents, width, generator=self.generator).to(sample)
-        # Half data and half noise: near where the features are, with no two the same.
-        seen = sample[torch.randint(len(sample), (self.latents,), generator=self.generator)]
-        self.decoder = F.normalize(F.normalize(seen) + F.normalize(noise))
-        self.encoder = self.decoder * min(1.0, 2 / recipe.active**0.5)
+        generator = torch.Generator().manual_seed(recipe.seed)
+        self.decoder = F.normalize(torch.randn(self.latents, width, generator=generator)).to(sample)
+        # The encoder starts as the multiple of the decoder that reconstructs best, and moves at
+        # that scale. Otherwise the first hundreds of steps only shrink it.
+        values, columns = (sample[:256] @ self.decoder.T).topk(recipe.active)
+        guess = F.embedding_bag(columns, self.decoder, mode="sum", per_sample_weights=values)
+        self.gain = float((guess * sample[:256]).sum() / guess.square().sum())
+        self.encoder = self.gain * self.decoder
         self.bias, self.offset = sample.new_zeros(self.latents), sample.new_zeros(width)
         self.threshold, self.penalty = sample.new_zeros(self.latents), 0.3
         if recipe.kind in ("relu", "jumprelu"):
@@ -94,7 +98,8 @@ class _Learner:
                 cut if recipe.kind == "jumprelu" else -cut
             )
         self.weights = [self.encoder, self.decoder, self.bias, self.offset, self.threshold]
-        self.adam = torch.optim.Adam(self.weights, betas=(0.9, 0.99), fused=True)
+        groups = [self.decoder, self.offset], [self.encoder, self.bias, self.threshold]
+        self.adam = torch.optim.Adam([{"params": g} for g in groups], betas=(0.9, 0.99), fused=True)
         self.fired = torch.zeros_like(self.bias, dtype=torch.bool)
 
     def _top(self, x: Tensor) -> Tensor:
@@ -145,7 +150,8 @@ class _Learner:
 
     def step(self, x: Tensor, rate: float) -> Tensor:
         error = self._top(x) if self.recipe.kind.endswith("topk") else self._penalised(x)
-        self.adam.param_groups[0]["lr"] = rate
+        for group, factor in zip(self.adam.param_groups, (1, self.gain / 2), strict=True):
+            group["lr"] = rate * factor
         slope: Any = self.decoder.grad  # its rows stay at unit length, so only turning counts
         slope.addcmul_(self.decoder, torch.linalg.vecdot(self.decoder, slope)[:, None], value=-1)
         self.adam.step()
@@ -179,18 +185,17 @@ def fit(array: Any, rows: NDArray[np.int64], recipe: Recipe) -> SAE:
     """Trains on these rows of an array, in memory or not."""
     batches = _batches(array, rows, recipe)
     sample = torch.cat([next(batches) for _ in range(math.ceil(8192 / recipe.batch))])
-    mean = sample.mean(0)
+    mean, low, high = sample.mean(0), sample.amin(0), sample.amax(0)
     if not (scale := float((sample - mean).square().mean().sqrt())) > 1e-7 * mean.abs().max():
         raise ValueError("These activations are constant, so there is nothing to encode.")
     learner = _Learner(recipe, (sample - mean) / scale)
-    peak, every = (
-        0.04 / sample.shape[1] ** 0.5,
-        math.ceil(max(50_000, 16 * learner.latents) / recipe.batch),
-    )
+    peak = _RATE / max(sample.shape[1], 256) ** 0.5
+    every = math.ceil(max(50_000, 16 * learner.latents) / recipe.batch)
     with progress("Training an SAE", recipe.steps) as advance:
         for step in range(1, recipe.steps + 1):
-            x, left = (next(batches) - mean) / scale, 1 - step / (recipe.steps + 1)
-            error = learner.step(x, peak * min(step / 10, 1, 2 * left))
+            raw, left = next(batches), 1 - step / (recipe.steps + 1)
+            x, low, high = (raw - mean) / scale, low.minimum(raw.amin(0)), high.maximum(raw.amax(0))
+            error = learner.step(x, peak * min(step / 10, 1, _FAST / step) * min(1, 2 * left))
             if step % every == 0 and left > 0.2:
                 learner.revive(x, error)
             advance(1)
@@ -204,4 +209,5 @@ def fit(array: Any, rows: NDArray[np.int64], recipe: Recipe) -> SAE:
         threshold=scale * threshold,
         k=recipe.active if recipe.kind == "topk" else None,
         channels_last=recipe.channels_last,
+        bounds=torch.stack([low, high]).cpu(),
     )

@@ -47,6 +47,8 @@ class SAE:
     site: str = ""
     recorded_as: str = ""
     channels_last: bool = False
+    #: (2, units): the least and the most that each unit was in training.
+    bounds: Tensor | None = None
 
     def __repr__(self) -> str:
         where = f" at {self.site}" * bool(self.site)
@@ -76,10 +78,12 @@ class SAE:
         grid = given.shape[1:3] if self.channels_last else given.shape[2:]
         return latents.view(len(given), *grid, -1).movedim(-1, 1)
 
-    def decode(self, latents: Tensor) -> Tensor:
+    def decode(self, latents: Tensor, bounded: bool = False) -> Tensor:
         """Undoes `encode`, reading only the decoder rows of the active latents."""
         flat = Sparse.of(as_vectors(latents, len(self)))
         decoded = flat.times(self.decoder.to(latents.device)) + self.centre.to(latents.device)
+        if bounded and self.bounds is not None:
+            decoded = decoded.clamp(*self.bounds.to(decoded))
         if latents.ndim == 2:
             return decoded
         board = decoded.view(len(latents), *latents.shape[2:], -1)
@@ -92,7 +96,9 @@ class SAE:
         )
 
     def splice(self, **where: Any) -> Edit:
-        """Replaces the site by its reconstruction. ``where`` is as in `Edit`, here and below."""
+        """Replaces the site by its reconstruction, kept within ``bounds``: a recurrence can
+        amplify errors without limit. ``where`` is as in `Edit`, here and below.
+        """
         return self._edit(Splice(self), where)
 
     def set(self, feature: int, value: float, **where: Any) -> Edit:
@@ -141,7 +147,7 @@ class Splice:
 
     def __call__(self, tensor: Tensor) -> Tensor:
         latents = self.sae.encode(tensor)
-        before = self.sae.decode(latents).reshape(tensor.shape)
+        before = self.sae.decode(latents, bounded=not self.held).reshape(tensor.shape)
         if not self.held:
             return before
         latents = latents.clone()

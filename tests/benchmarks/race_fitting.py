@@ -40,7 +40,7 @@ def probe_fit(scale):
     return [lowest([tall, one_fit(round(50_000 * scale), 2048, ["newton-cg", "lbfgs"])])]
 
 
-def saelens(rows, total, batch=512, rate=2e-3, autocast=False):
+def saelens(rows, total, batch=256, rate=1e-2, autocast=True):
     """The defaults here explained most per second, of the rates and batch sizes tried."""
     from sae_lens import TopKTrainingSAE, TopKTrainingSAEConfig
     from sae_lens.config import SAETrainerConfig
@@ -79,9 +79,9 @@ def sae_train(scale):
     saelens(train, 2048)
     model, peer = timed(saelens, train, total := round(200_000 * scale))
     bar = explained(model, test)
-    for share in (0.6, 0.8, 1, 1.25, 1.5, 2, 3):
-        steps = round(share * total / 512)
-        sae, ours = timed(rlinterp.SAE.fit, train, latents=4096, active=32, steps=steps)
+    for share in (0.6, 0.8, 1, 1.2, 1.4, 1.7, 2, 3, 5):
+        steps = round(share * total / 256)
+        sae, ours = timed(rlinterp.SAE.fit, train, latents=4096, active=32, steps=steps, batch=256)
         if (reached := explained(lambda x, sae=sae: sae.decode(sae.encode(x)), test)) >= bar:
             break
     details = {"explained": reached, "peer_explained": bar, "steps": steps}

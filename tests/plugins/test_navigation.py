@@ -78,4 +78,4 @@ def test_the_study_finds_the_known_answers(tmp_path):
     assert measured["value_decoding_r2"] >= 0.99
     for task in ("detour", "shortcut", "revaluation"):
         assert measured[f"{task}_value_iteration"] == 1 > 0.6 > measured[f"{task}_model_free"]
-    assert measured["simulates_at_junctions"] > measured["simulates_in_corridors"]
+    assert measured["simulates_far_from_the_goal"] > measured["simulates_near_the_goal"]

@@ -86,7 +86,8 @@ function start(player) {
     });
     if (!reel.policy || !film.chances) add(box, "div", `Action: ${[reel.actions[row]].flat().join(", ")}`);
     if (reel.value) add(box, "div", `Value head: ${reel.value[row]}`);
-    add(box, "div", `Reward: ${reel.rewards[row]}. Episode's return: ${reel.returns[episode.selectedIndex]}`);
+    add(box, "div", `Reward: ${reel.rewards[row]}`);
+    add(box, "div", `Episode's return: ${reel.returns[episode.selectedIndex]}`);
   }
 
   function draw() {
