@@ -6,6 +6,7 @@ import torch
 from torch import nn
 from torch.distributions import Categorical
 
+import rlinterp
 from known import CueEnv, Recurrent, Wired, assert_same_episodes, cue, uses_cue
 from rlinterp import Edit, check_agent, collect, probe, wrap
 
@@ -283,3 +284,26 @@ def test_an_agent_on_cuda_plays_as_on_the_cpu():
     assert_same_episodes(expected, collect(agent, 8, batch_size=3), atol=1e-4)
     logits, cache = agent.run_with_cache(expected, "head.in", grad=True)
     assert cache.gradient(logits.sum(), "head.in").any()
+
+
+class Rotor(nn.Module):
+    """Holds the cue in the imaginary part of a complex state, beside a step counter."""
+
+    def initial_state(self, batch):
+        return {"z": torch.zeros(batch, 3, dtype=torch.cfloat), "t": torch.zeros(batch).long()}
+
+    def forward(self, obs, state):
+        z = state["z"] + 1j * obs[:, :3]
+        logits = torch.stack([-z.imag[:, 0], z.imag[:, 0]], 1)
+        return torch.distributions.Categorical(logits=logits), {"z": z, "t": state["t"] + 1}
+
+
+def test_both_parts_of_a_complex_state_are_probed_and_steered():
+    agent = rlinterp.wrap(Rotor(), CueEnv)
+    assert agent.shape("state.z") == (3, 2)
+    assert rlinterp.probe(agent, cue, episodes=120, controls="basic").score == 1
+    found = rlinterp.direction(agent, cue, episodes=120)
+    assert rlinterp.steer(agent, found.add(1), lambda e: e.actions[-1], episodes=30).success == 1
+    with pytest.raises(TypeError, match=r"add\(target\)"):
+        rlinterp.steer(agent, found, bool)
+    assert rlinterp.train_sae(agent, episodes=20, steps=5).sae.recorded_as == "state.z"

@@ -57,7 +57,7 @@ def train(
     """PPO with a critic of the true state. ``options`` are the fields of `PPOSettings`."""
     if network not in NETWORKS:
         raise UnknownNameError("network", network, NETWORKS)
-    steps = 400_000 if variant == "pays" else 60_000
+    steps = 60_000 if (variant, network) == ("post", "drc") else 400_000
     settings = PPOSettings.of(options, steps=steps, width=64, rate=4e-3, entropy=0.15, discount=0.8)
     actors, cast = [NETWORKS[network]] * (2 - shared), (0, 1 - shared)
     name, batched = (

@@ -67,6 +67,6 @@ class CrafterEnv(gym.Env[Any, Any]):
         if self.render_mode != "rgb_array":
             return None
         chance = self.game._world.random.get_state()  # night is drawn with the game's own generator
-        image = self.game.render(np.array([144, 144]))
+        image = self.game.render((144, 144))
         self.game._world.random.set_state(chance)
         return image

@@ -1,12 +1,23 @@
 """``rlinterp study dreamer-symbols``: which single latents track Crafter's symbols."""
 
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import torch
 
 import rlinterp
 from rlinterp.report.study import Findings
 from rlinterp_crafter.agent import CODES
+
+
+def _null(found: Findings, played: rlinterp.Episodes) -> None:
+    """Slow units share information with slow symbols by chance, and dense ones the most."""
+    later = np.roll(np.arange(len(played.actions)), len(played.actions) // 3)
+    shifted = replace(played, labels={k: own.take(later) for k, own in played.labels.items()})
+    table = rlinterp.match(shifted, shifted.labels, sites=["state.h", "code"]).table
+    for source, own in table.groupby("source", sort=False):
+        found.mean(f"nmi_sparse_{str(source).removeprefix('state.')}_shifted", own.nmi)
 
 
 def run(full: bool = False, episodes: int | None = None) -> rlinterp.Study:
@@ -37,6 +48,8 @@ def run(full: bool = False, episodes: int | None = None) -> rlinterp.Study:
             nmi["sae" if saes else "code"] - nmi["state.h"],
         )
         if code == "sparse":
+            found.mean("sparse_code_active", [(e["code"] > 0).sum(1).mean() for e in played])
+            _null(found, played)
             found.mean("return_over_random", played.returns - plain[1])
         found.drawings += [
             partial(matched.plot, m, f"Trained with {code} code") for m in ("nmi", "correlation")

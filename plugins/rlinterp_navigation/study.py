@@ -21,7 +21,7 @@ def _attractor(found: Findings, count: int) -> None:
     played = rlinterp.collect(
         agent, count // 4, sites="sheet", concepts=["position", "heading"], seed=1
     )
-    cells = rlinterp.tuning(played, "position", "heading", shifts=9)
+    cells = rlinterp.tuning(played, "position", "heading", sites="sheet@0", shifts=9)
     for measure, own in cells.table.groupby("measure", sort=False):
         found.mean(f"attractor_{measure}_score", own.score)
         found.mean(f"attractor_{measure}_score_shuffled", own.shuffled)

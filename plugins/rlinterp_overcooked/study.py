@@ -2,13 +2,16 @@
 
 import re
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 import rlinterp
 from rlinterp import Agent, Episodes
+from rlinterp.causal.controls import randomised
 from rlinterp.intervals import Resampler
+from rlinterp.report import figures
 from rlinterp.report.study import Findings
 from rlinterp.storage import PathLike
 
@@ -20,8 +23,8 @@ _SQUARES = (
     "next_square",
     "partner_next_square",
 )
-#: How many features to try edits of, and how often each edit is made.
-_CANDIDATES, _PULSES = 6, range(20, 100, 10)
+#: How many features of each square to try edits of, how hard, and when.
+_CANDIDATES, _DOSES, _PULSES = 3, (3, 5), range(20, 100, 10)
 
 
 def _behaviour(found: Findings, agent: Agent, played: Episodes, count: int) -> None:
@@ -30,19 +33,25 @@ def _behaviour(found: Findings, agent: Agent, played: Episodes, count: int) -> N
     found.mean("score_memoryless", wiped := play(agent, memoryless=True).returns)
     found.mean("memory_cost", whole - wiped)
     dish = rlinterp.direction(played, "held", method="probe").with_norm()
-    size = float(np.linalg.norm(played["state"], axis=1).mean())  # as in the post: the state's norm
-    result = rlinterp.steer(
-        agent,
-        dish.add("dish", size),
-        lambda e: e.rewards.sum() > 0,
-        doses=[1],
-        episodes=count,
-        seed=2,
+    size = float(np.linalg.norm(played["state"], axis=1).mean())
+    edit, scores = dish.add("dish", size), lambda episode: episode.rewards.sum() > 0
+    table = rlinterp.steer(
+        agent, edit, scores, doses=(0.03, 0.1, 0.3, 1), episodes=count, seed=2
+    ).table
+    table = table.assign(low=table.return_low, high=table.return_high)
+    for row in table[table.source != "none"].to_dict("records"):
+        name = f"dish_injection_{row['dose']:g}".removesuffix("_1") + "_random" * (
+            row["source"] != "edit"
+        )
+        found.copy(
+            name, row, "return_change", 2 * count // 3, -20 if name == "dish_injection" else None
+        )
+    found.notes.append(
+        "The post gives no dose. Here dish_injection adds the state's mean norm on every step, and "
+        "its other rows that share of it. Each is the change in score."
     )
-    for name, source in (("dish_injection", "edit"), ("dish_injection_random", "random")):
-        row = result.row(source)
-        change = {"change": row.return_change, "low": row.return_low, "high": row.return_high}
-        found.copy(name, change, "change", count, -20 if source == "edit" else None)
+    title = "Dish injection, as a share of the state's norm"
+    found.drawings.append(partial(figures.doses, table, "return_change", title))
 
 
 def _heading_for(agent: Agent, seeds: Any, edits: Any) -> Any:
@@ -58,40 +67,48 @@ def _heading_for(agent: Agent, seeds: Any, edits: Any) -> Any:
     )
 
 
-def _locality(found: Findings, agent: Agent, dictionary: Any, matched: Any, count: int) -> None:
-    """Turns on the feature of "I interact at this square next", for three steps now and then."""
-    table = matched.table[
-        (matched.table.source == "sae") & matched.table.symbol.str.startswith("next_square")
-    ]
-    steps = {pulse + lag for pulse in _PULSES for lag in range(3)}
+def _candidates(dictionary: Any) -> list[tuple[int, tuple[int, ...]]]:
+    """For each square, the features that correlate most with the cook's next interacting there."""
+    matched = dictionary.match("next_square")
+    symbols = matched.table[matched.table.source == "sae"].symbol
+    best = np.argsort(-matched.matrices["sae"]["correlation"], 0)[:_CANDIDATES].T.tolist()
+    squares = [tuple(map(int, re.findall(r"\d+", symbol))) for symbol in symbols]
+    return [(feature, square) for square, own in zip(squares, best, strict=True) for feature in own]
 
-    def effects(row: Any, seeds: Any) -> tuple[Any, Any]:
-        square = tuple(map(int, re.findall(r"\d+", row.symbol)))
-        edit = dictionary.sae.set(
-            row.f1_unit, 2 * dictionary.features.largest[row.f1_unit], steps=steps
-        )
-        change = _heading_for(agent, seeds, edit) - _heading_for(agent, seeds, [])
-        own, others = change[:, *square].copy(), change.copy()
-        others[:, *square] = 0
+
+def _locality(found: Findings, agent: Agent, dictionary: Any, count: int) -> None:
+    """Adds a feature of "I interact at this square next", for three steps now and then."""
+    steps = {pulse + lag for pulse in _PULSES for lag in range(3)}
+    choosing, test = np.arange(count // 2), np.arange(count) + 10**6
+    usual = {len(seeds): _heading_for(agent, seeds, []) for seeds in (choosing, test)}
+
+    def edit(feature: int, dose: float) -> rlinterp.Edit:
+        return dictionary.sae.add(feature, dose * dictionary.features.largest[feature], steps=steps)
+
+    def effects(edits: Any, square: tuple[int, ...], seeds: Any) -> tuple[Any, Any]:
+        others = _heading_for(agent, seeds, edits) - usual[len(seeds)]
+        own, others[:, *square] = others[:, *square].copy(), 0
         most = np.unravel_index(abs(others.mean(0)).argmax(), others.shape[1:])
         return own, others[:, *most] * np.sign(others[:, *most].mean())
 
-    choosing, test = np.arange(count // 2), np.arange(count) + 10**6
-    best = max(
-        table.nlargest(_CANDIDATES, "f1").itertuples(),
-        key=lambda row: np.subtract(*effects(row, choosing)).mean(),
+    (feature, square), dose = max(
+        product(candidates := _candidates(dictionary), _DOSES),
+        key=lambda c: np.subtract(*effects(edit(c[0][0], c[1]), c[0][1], choosing)).mean(),
     )
-    own, other = effects(best, test)
+    own, other = effects(chosen := edit(feature, dose), square, test)
     found.mean("feature_edit_own_square", own)
     found.mean("feature_edit_other_square", other)
     found.mean("feature_edit_locality", own - other)
+    rng = np.random.default_rng(0)
+    controls = [[randomised(agent, chosen, rng)] for _ in test]
+    found.mean("feature_edit_own_square_random", effects(controls, square, test)[0])
     found.notes.append(
-        f"The edited feature is {best.f1_unit} ({best.symbol}), chosen on other episodes. Its "
-        "effect is the "
-        "change in how often the cook next interacts at a square; the other square is the one "
-        "that changes most."
+        f"The edit adds feature {feature}, of square {square}, at {dose} times its largest value; "
+        "both were chosen on other episodes. Its effect is the change in how often the cook next "
+        "interacts at a square. The other square is the one that changes most."
     )
-    found.drawings.append(partial(dictionary.plot_features, *table.nlargest(4, "f1").f1_unit))
+    shown = dict.fromkeys([feature, *(own for own, _ in candidates[::_CANDIDATES])])
+    found.drawings.append(partial(dictionary.plot_features, *[*shown][:4]))
 
 
 def run(
@@ -130,5 +147,5 @@ def run(
         f"A square concept counts if one feature or unit has an F1 of 0.8. There are {len(scores)}."
     )
     found.drawings.append(matched.plot)
-    _locality(found, agent, dictionary, matched, count // 2)
+    _locality(found, agent, dictionary, count // 2)
     return found.study("A flat GRU in Overcooked, square by square.", played, 1)

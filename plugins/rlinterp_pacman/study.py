@@ -65,7 +65,7 @@ def _steering(found: Findings, agent: Agent, played: Episodes, count: int) -> No
         return episode.actions.tolist() == [action for action, _ in routes[episode.seed]]
 
     result = rlinterp.steer(
-        agent, candidates, followed, doses=(2, 4, 8), episodes=[*routes], max_steps=_DETOUR
+        agent, candidates, followed, doses=(4, 8, 16, 32), episodes=[*routes], max_steps=_DETOUR
     )
     for suffix, source in (("", "edit"), ("_random", "random"), ("_unedited", "none")):
         found.copy(

@@ -1,6 +1,7 @@
 """`direction`: a concept's direction by any of the three methods."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from rlinterp.agents.agent import Agent
@@ -50,6 +51,8 @@ def direction(
 ) -> Direction:
     """A concept's direction, at whichever of ``sites`` a probe reads best on validation data.
 
+    A state leaf that cannot be changed within a step is edited on its way into the next one.
+
     Args:
         method: "means" (centred class means), "probe" (a linear probe's weights), or "learned" (a
             subspace found by interchange training, with the means projected into it).
@@ -59,4 +62,6 @@ def direction(
     played, name, keys = gather(subject, concept, sites, episodes, seed=seed, **options)
     problem = Problem(played, name, seed, cross_fit=False)
     site = next(iter(keys)) if len(keys) == 1 else problem.best(keys)[0]
-    return find(problem, name, site, keys[site], method, rank, seed)
+    found = find(problem, name, site, keys[site], method, rank, seed)
+    late = played.agent is not None and played.agent.edit_site(site) == f"prev_{site}"
+    return replace(found, site=f"prev_{site}") if late else found

@@ -93,7 +93,7 @@ def investigate(
 @app.command()
 def sae(
     agent: o.AgentName,
-    site: Annotated[str | None, typer.Option(help="By default the last state leaf.")] = None,
+    site: Annotated[str | None, typer.Option(help="By default the largest state leaf.")] = None,
     kind: Annotated[str, typer.Option(help="topk, batchtopk, jumprelu or relu.")] = "topk",
     latents: Annotated[int | None, typer.Option(help="By default 16 for each unit.")] = None,
     active: Annotated[int, typer.Option(help="Active latents for each vector.")] = 16,

@@ -1,6 +1,6 @@
 """The Edit: plain data that says what to change, where and when."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -93,6 +93,8 @@ Edits = Edit | Sequence[Edit] | Sequence[Sequence[Edit]]
 
 
 def per_episode(edits: Edits, episodes: int) -> list[Sequence[Edit]]:
+    if not isinstance(edits, Edit | Iterable):
+        raise TypeError(f"Expected Edits, not {edits!r}. A Direction makes one with add(target).")
     given: Any = [edits] if isinstance(edits, Edit) else list(edits)
     if all(isinstance(edit, Edit) for edit in given):
         return [given] * episodes

@@ -44,7 +44,7 @@ def coverage(edit: Edit, shape: tuple[int, ...]) -> Tensor:
     grid = (shape[:2] if edit.channels_last else shape[1:]) if len(shape) == 3 else ()
     units, squares = torch.zeros(math.prod(shape) // math.prod(grid)), torch.zeros(grid)
     try:
-        units[slice(None) if edit.units is None else list(edit.units)] = edit.strength
+        units[slice(None) if edit.units is None else list(edit.units)] = float(edit.strength)
         for square in [...] if edit.squares is None else map(tuple, edit.squares):
             squares[square] = 1
     except IndexError as error:

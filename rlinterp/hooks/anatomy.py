@@ -28,7 +28,7 @@ class Leaf:
     layer: int | None
 
     def read(self, leaf: Tensor) -> Tensor:
-        return to_front(leaf, self.axis) if self.layer is None else leaf[self.layer]
+        return to_front(leaf, self.axis) if self.layer is None else to_front(leaf[self.layer], 0)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Writer:
 
 def _equal(a: Tensor, b: Tensor) -> bool:
     # The tolerance covers the rounding by which an unrolled twin differs from the fused kernel.
-    return a.shape == b.shape and torch.allclose(a.double(), b.double(), 1e-5, 1e-6, True)
+    return a.shape == b.shape and torch.allclose(a.cdouble(), b.cdouble(), 1e-5, 1e-6, True)
 
 
 class Anatomy:

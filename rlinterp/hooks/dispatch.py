@@ -124,7 +124,8 @@ class Dispatcher:
             elif leaf.layer is None:
                 held[leaf.path], changed = from_front(result, leaf.axis, whole), True
             else:
-                held[leaf.path], changed = whole.select_scatter(result, 0, leaf.layer), True
+                layer = from_front(result, 0, whole)
+                held[leaf.path], changed = whole.select_scatter(layer, 0, leaf.layer), True
         return trees.map_tensors(lambda path, _: held[path], state, "state") if changed else state
 
     def _run(self, point: str, call: int, tensor: Tensor) -> Tensor:

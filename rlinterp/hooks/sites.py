@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -76,7 +77,12 @@ def batch_axis(first: Tensor, second: Tensor, sizes: tuple[int, int]) -> int | N
 
 
 def to_front(tensor: Tensor, axis: int) -> Tensor:
-    """A batch-first view, without the length-1 axes (time, layer) that stood before the batch."""
+    """A batch-first view, without the length-1 axes (time, layer) that stood before the batch.
+
+    Complex numbers get a last axis of their two parts, so that every engine sees both.
+    """
+    if tensor.is_complex():
+        tensor = torch.view_as_real(tensor.resolve_conj())
     if axis == 0:
         return tensor
     return tensor.movedim(axis, 0).squeeze(tuple(range(1, axis + 1)))
@@ -84,6 +90,8 @@ def to_front(tensor: Tensor, axis: int) -> Tensor:
 
 def from_front(tensor: Tensor, axis: int, like: Tensor) -> Tensor:
     """Undoes `to_front`."""
+    if like.is_complex():
+        tensor = torch.complex(*tensor.unbind(-1))
     if axis == 0:
         return tensor
     return tensor.reshape(like.movedim(axis, 0).shape).movedim(0, axis).contiguous()

@@ -75,7 +75,11 @@ Inputs = Callable[[int, int], tuple[Any, dict[str, Tensor]]]
 
 
 def _jitter(_: str, leaf: Tensor) -> Tensor:
-    return leaf + 0.1 * torch.rand_like(leaf) if leaf.is_floating_point() else leaf
+    return (
+        leaf + 0.1 * torch.rand_like(leaf)
+        if leaf.is_floating_point() or leaf.is_complex()
+        else leaf
+    )
 
 
 def survey(

@@ -108,7 +108,9 @@ class ProbeResult(Result):
 
         if self.examples is None:
             raise ValueError(f"{self.concept} has no squares to draw: use plot().")
-        return figures.boards(self.examples, self.concept, self.best_site, self.draw)
+        size = self.decoders[self.best_site].size
+        source = self.best_site + f" ({size}x{size})" * (size > 1)
+        return figures.boards(self.examples, self.concept, source, self.draw)
 
     def figures(self) -> list["Figure"]:
         return [self.plot(), *([self.plot_boards()] if self.examples else [])]

@@ -60,17 +60,16 @@ class Study(Result):
             figures.draw_intervals(
                 one, part.dropna(subset="measured"), "claim", "source", "measured"
             )
-            one.set_xscale("symlog" if part.measured.abs().max() > 50 else "linear")
-        figure.legend(
-            *axes[0, 0].get_legend_handles_labels(),
-            loc="outside lower center",
-            ncols=2,
-            frameon=False,
-        )
+            if part.measured.max() > 50 * part.measured.min() > 0 and part.measured.max() > 50:
+                one.set_xscale("log")
+        if table.published.notna().any():
+            legend = axes[0, 0].get_legend_handles_labels()
+            figure.legend(*legend, loc="outside lower center", ncols=2, frameon=False)
         return figure
 
     def figures(self) -> list["Figure"]:
-        return [self.plot(), *(draw() for draw in self.drawings)]
+        own = [draw() for draw in self.drawings]
+        return own if own and self.table.published.isna().all() else [self.plot(), *own]
 
 
 @dataclass(kw_only=True)

@@ -20,7 +20,7 @@ from rlinterp.sae.sparse import Sparse, largest
 #: Rows are read this many numbers at a time, and shuffled within that.
 _BUFFER = 2**25
 #: The width of the kernel through which a JumpReLU's threshold gets its gradient.
-_BANDWIDTH = 0.2
+_BANDWIDTH = 1.0
 #: A high rate learns sooner but kills latents, so it falls after the first steps.
 _RATE, _FAST = 0.3, 200
 

@@ -51,7 +51,7 @@ class SAE:
     bounds: Tensor | None = None
 
     def __repr__(self) -> str:
-        where = f" at {self.site}" * bool(self.site)
+        where = f" at {self.recorded_as}" * bool(self.recorded_as)
         return f"<{self.kind} SAE{where}: {len(self.centre)} units, {len(self)} latents>"
 
     def __len__(self) -> int:

@@ -211,7 +211,7 @@ def train_sae(
     """Trains a sparse autoencoder of one site. A spatial site has a vector for each square.
 
     Args:
-        site: By default the last state leaf, or the last site that the Episodes hold.
+        site: By default the largest state leaf, or the last site that the Episodes hold.
         kind: "topk", "batchtopk", "jumprelu", or "relu" (with L1).
         latents: By default 16 for each unit.
         active: Latents per vector: at most for "topk", and on average for the others, whose
@@ -224,7 +224,8 @@ def train_sae(
         raise UnknownNameError("set of controls", controls, ("all", "basic"))
     recipe = Recipe(kind, latents, active, steps, batch, seed, channels_last)
     if isinstance(subject, Agent):
-        site = subject.anatomy.one(site) if site else next(reversed(subject.state_sites), None)
+        leaves = sorted(subject.state_sites, key=lambda leaf: math.prod(subject.shape(leaf)))
+        site = subject.anatomy.one(site) if site else next(reversed(leaves), None)
     played, keys = recorded(subject, site, episodes, seed=seed, **options)
     key, agent = [*keys.values()][-1], played.agent
     groups = played.groups if played.groups.max() >= MIN_DISTINCT else np.arange(len(played))
