@@ -5,7 +5,6 @@ import re
 import shlex
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,6 @@ from typer.testing import CliRunner
 
 import rlinterp
 from rlinterp.cli import app
-from rlinterp_sokoban.study import run as sokoban_study
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -36,7 +34,7 @@ SMALL = {
     "train crafter": "--steps 60 --set prefill=1 --set width=1 --set length=2 --set horizon=2",
     "train navigation": "--steps 64 --set width=4",
     "study": "--save study.safetensors",
-    "study sokoban-planning": "--part thinking",
+    "study sokoban-planning": "--part thinking --set scale=0.01",
     "study dreamer-memory": "--set runs=1 --set episodes=30 --set steps=20",
     "study overcooked": "--set episodes=16",
     "study partner-intent": "--set episodes=150 --set networks=['gru']",
@@ -63,7 +61,9 @@ def _apart(*words):
 
 
 def _command(line):
-    program, *words = shlex.split(re.sub(r"boxoban:\S+", "levels.txt", line), comments=True)
+    program, *words = shlex.split(re.sub(r"boxoban:\S+|\$\w", "levels.txt", line), comments=True)
+    if "=" in program:  # names for Boxoban's sets, which are not downloaded here
+        return
     if program == "make":  # this suite is `make test`
         dry = (
             ["make", "-n", "-s", "-o", ".venv/sokoban.done", "demo"]
@@ -99,7 +99,6 @@ def run(page, folder):
     code, names = [block for block in blocks(page) if block[0] != "text"], {"__name__": "page"}
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        patch.setattr(sokoban_study, "Sizes", partial(sokoban_study.Sizes, 4, 4))
         for language, text in code:
             assert language in ("python", "sh")
             if language == "sh":

@@ -197,3 +197,12 @@ def test_a_sweep_refits_at_each_checkpoint():
     swept = rlinterp.sweep({0: known.reflects_observation(), 10: uses_cue()}, cue, episodes=120)
     assert swept.table.groupby("checkpoint").represented.all().tolist() == [False, True]
     assert "checkpoint 10" in swept.summary()
+
+
+def test_a_flat_site_must_beat_the_whole_observation_and_not_one_square_of_it():
+    def next_door(episode):
+        return np.roll(episode.observations[:, 1] > 0, 1, axis=2)
+
+    agent = known.remembers_squares(flat=True)
+    table = probe(agent, next_door, episodes=120, controls="basic").table.set_index("source")
+    assert table.score["observation"] > 0.95

@@ -77,6 +77,9 @@ def running(
     grad: bool = False,
 ) -> Iterator[Session]:
     """The network and torch's generators are as before afterwards, after an error too."""
+    # Once glibc has freed a block this large, it keeps a step's temporaries for the next step
+    # instead of returning them to the system, which can cost a third of the time.
+    np.empty(2**25 - 2**16, np.uint8)
     dispatcher, stepper = Dispatcher(agent.anatomy, hooks, readers), agent.anatomy.stepper
     session = Session(agent, dispatcher)
     # cuDNN cannot go backward through an RNN in eval mode, and by default rounds to TF32.

@@ -70,7 +70,8 @@ class Probe(ABC):
             self.classes_ = np.unique(labels)
             target = torch.from_numpy(np.searchsorted(self.classes_, labels))
         mean, scale = _moments(x)
-        standard = torch.empty(len(x), x.shape[1] + 1)
+        # NumPy asks for huge pages, which take a tenth as long to fill for the first time.
+        standard = torch.from_numpy(np.empty((len(x), x.shape[1] + 1), np.float32))
         for block, out in zip(chunks(x), standard.split(len(chunks(x)[0])), strict=True):
             out[:, :-1], out[:, -1] = (block - mean).mul_(scale), 1
         with torch.inference_mode(False):

@@ -71,6 +71,13 @@ def time_arrays(episodes: Episodes, grid: Grid | None) -> list[NDArray[Any]]:
     return arrays
 
 
+def baselines(episodes: Episodes, grid: Grid | None) -> dict[str, list[NDArray[Any]]]:
+    """With no grid they are flat: a site that is read whole has controls that are read whole."""
+    seen = observation_arrays(episodes, grid)
+    seen = seen if grid else [array.reshape(len(array), -1) for array in seen]
+    return {"observation": seen, "time": time_arrays(episodes, grid)}
+
+
 def exchanged(episode_of_sample: Ints, group: Ints, rng: np.random.Generator) -> Ints:
     """For each sample, the like-placed sample of another episode. Duplicates get the same one.
 

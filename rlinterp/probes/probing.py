@@ -112,10 +112,12 @@ def probe(
         for site, key in keys.items():
             fits[site], scores[site, "agent"] = run([finite(played, key)])
             scores[site, "shuffled"] = run([played[key]], problem.targets[moved])[1]
-        observation = run(control_features.observation_arrays(played, grid))[1]
-        time = run(control_features.time_arrays(played, grid))[1]
-        for site in keys:
-            scores[site, "observation"], scores[site, "time"] = observation, time
+        for local in {fit.decoders[0].is_local for fit in fits.values()}:
+            alike = [site for site, fit in fits.items() if fit.decoders[0].is_local == local]
+            for source, arrays in control_features.baselines(
+                played, grid if local else None
+            ).items():
+                scores |= dict.fromkeys([(site, source) for site in alike], run(arrays)[1])
         for source, (other, memoryless) in replays.items():
             fed = replay(other, played, sites=keys.values(), memoryless=memoryless)
             for site, key in keys.items():

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 CodeKind = Literal["sparse", "information", "dynamics"]
-_SPARSITY = 0.3
+_SPARSITY = 0.04
 
 
 class Code(nn.Module):

@@ -6,7 +6,6 @@ import pytest
 import rlinterp
 from rlinterp_sokoban.solver import solve
 from rlinterp_sokoban.study import puzzle_generator
-from rlinterp_sokoban.study.lab import Sizes
 from rlinterp_sokoban.study.puzzles import read_authors
 from rlinterp_sokoban.study.run import run
 
@@ -51,7 +50,7 @@ def test_success_on_the_authors_levels_is_as_they_define_it(reference_data, kind
 
 
 def test_the_whole_study_runs_and_reports_its_claims():
-    study = run(sizes=Sizes(training=20, test=5, minor=3, choosing=1, puzzles=2, learning_steps=1))
+    study = run(scale=0.04)
     table = study.table.set_index("claim")
     assert list(table.columns) == ["published", "measured", "low", "high", "n"]
     assert table.index.is_unique

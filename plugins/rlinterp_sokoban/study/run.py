@@ -1,6 +1,7 @@
 """Runs the study's parts and gathers their claims."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import astuple
 from pathlib import Path
 
 import rlinterp
@@ -26,15 +27,19 @@ def run(
     data: PathLike | None = None,
     checkpoint: PathLike | None = None,
     parts: Sequence[str] = tuple(PARTS),
-    sizes: Sizes | None = None,
+    scale: float = 1.0,
 ) -> rlinterp.Study:
-    """``data`` holds ``boxoban/`` and ``sokoban/`` test levels, or they are generated."""
+    """``data`` holds ``boxoban/`` and ``sokoban/`` test levels, or they are generated.
+
+    ``scale`` multiplies every number of episodes and levels.
+    """
     for folder in [Path(data, name) for name in ("boxoban", "sokoban")] if data else []:
         if not folder.is_dir():
             raise FileNotFoundError(f"The study's data has no folder {folder}.")
     agent = rlinterp.load("sokoban-drc", checkpoint=checkpoint)
     paths = (Path(path) if path else None for path in (data, checkpoint))
-    lab = Lab(agent, sizes or (FULL if full else Sizes()), *paths)  # type: ignore[arg-type]
+    sizes = Sizes(*(max(round(scale * size), 2) for size in astuple(FULL if full else Sizes())))
+    lab = Lab(agent, sizes, *paths)  # type: ignore[arg-type]
     lab.run(PARTS, parts)
     if not lab.rows:
         raise ValueError("The emergence part needs a training folder as its checkpoint.")
