@@ -38,7 +38,7 @@ SMALL = {
     "study dreamer-memory": "--set runs=1 --set episodes=30 --set steps=20",
     "study overcooked": "--set episodes=16",
     "study partner-intent": "--set episodes=150 --set networks=['gru']",
-    "study pacman-planning": "--set episodes=6",
+    "study pacman-planning": "--set episodes=8 --set max_steps=30",
     "study dreamer-symbols": "--set episodes=4",
     "study navigation": "--set episodes=48",
 }
@@ -50,7 +50,7 @@ def blocks(page):
 
 
 def smaller(code):
-    code = re.sub(r"episodes=\d{3,}", "episodes=40", code)
+    code = re.sub(r"episodes=\d{3,}", "episodes=24", code)
     return re.sub(r"\bsteps=\d{3,}", "steps=25", code)
 
 

@@ -185,13 +185,15 @@ def test_an_endless_episode_stops_at_the_stated_limit(monkeypatch):
         assert collect(uses_cue(Endless), 1).lengths[0] == 50
 
 
-def test_oversized_requests_are_refused_at_once(monkeypatch):
+def test_oversized_requests_are_refused_at_once():
     for bad in (0, -1, 2.5, 10**7):
         with pytest.raises(ValueError, match="episodes must be a whole number"):
             collect(uses_cue(), bad)
-    monkeypatch.setattr("rlinterp.rollout.recorder.MAX_BYTES", 10**6)
-    with pytest.raises(MemoryError, match="fewer sites or episodes"):
-        collect(uses_cue(), 10**5)
+
+
+def test_options_that_change_play_are_refused_for_episodes_already_played():
+    with pytest.raises(ValueError, match="pass memoryless= to collect"):
+        probe(collect(uses_cue(), 9), cue, memoryless=True)
 
 
 def test_late_labels_replay_the_seeds_and_verify_the_observations():

@@ -13,6 +13,7 @@ import specimens
 from known import assert_same_episodes, cue, planted_circuit, uses_cue
 from rlinterp.zoo.actors import load_actors
 from rlinterp.zoo.dreamer_formats import load_dreamer
+from rlinterp_sokoban import training as sokoban
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ENGINES = FIXTURES / "engines-1"
@@ -58,3 +59,12 @@ def test_training_folders_open_and_resume(name, load, tmp_path):
     log = (tmp_path / name / "log.jsonl").read_text().splitlines()
     assert [json.loads(line)["step"] for line in log] == [64, 96]
     assert 0 < max((after[key] - weight).abs().max() for key, weight in before.items()) < 0.1
+
+
+def test_a_sokoban_run_of_the_first_release_resumes(tmp_path):
+    """It stopped at step 32, so a run that ends there only exports what it read."""
+    folder = shutil.copytree(FIXTURES / "sokoban-run-1", tmp_path / "run")
+    sokoban.train(folder, steps=64, stop_at=32, width=2, layers=1, ticks=1)
+    assert not (folder / "log.jsonl").exists()
+    sokoban.train(folder, steps=48, width=2, layers=1, ticks=1)
+    assert json.loads((folder / "log.jsonl").read_text())["step"] == 48

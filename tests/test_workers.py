@@ -33,11 +33,7 @@ def test_local_processes_give_the_same_episodes_and_sweeps():
     assert os.getpid() not in rlinterp.spread(lambda _: os.getpid(), range(3), workers=2)
 
 
-def test_a_two_node_ray_cluster_gives_the_same_episodes_when_a_worker_is_killed(
-    tmp_path, monkeypatch
-):
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps Ray on loopback
+def test_a_two_node_ray_cluster_gives_the_same_episodes_when_a_worker_is_killed(tmp_path):
     ray = pytest.importorskip("ray")
     from ray.cluster_utils import Cluster
 

@@ -84,7 +84,12 @@ def run(full: bool = False, episodes: int | None = None) -> rlinterp.Study:
     _attractor(found, count)
     planner = _load(model="value-iteration")
     values = rlinterp.probe(
-        planner, "values", sites="rates", episodes=3 * count, max_steps=2, controls="basic"
+        planner,
+        "values",
+        sites="rates",
+        episodes=max(3 * count, 480),
+        max_steps=2,
+        controls="basic",
     )
     found.probe("value_decoding_r2", values, ("observation", "shuffled"))
     _behaviour(found, count)

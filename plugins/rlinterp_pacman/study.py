@@ -9,6 +9,7 @@ import rlinterp
 from rlinterp import Agent, Episode, Episodes
 from rlinterp.intervals import Resampler
 from rlinterp.report.study import Findings
+from rlinterp.rollout.loop import MAX_STEPS
 from rlinterp.storage import PathLike
 from rlinterp_pacman import rules, teacher
 from rlinterp_pacman.concepts import DIRECTIONS
@@ -17,16 +18,17 @@ from rlinterp_pacman.env import PacManBatch
 _ROUTE, _DETOUR = "agent_approach_direction_16", 3
 
 
-def baseline(values: Callable[..., Any], seeds: Any) -> Any:
+def baseline(values: Callable[..., Any], seeds: Any, max_steps: int | None) -> Any:
     """The returns of a player who takes the action of highest value, breaking ties at random."""
     batch, going, returns = PacManBatch(len(seeds)), np.arange(len(seeds)), np.zeros(len(seeds))
     batch.reset(going, seeds)
     rng = np.random.default_rng(0)
-    while len(going):
+    for _ in range(max_steps or MAX_STEPS):
         noisy = values(batch.games, going) + 1e-6 * rng.random((len(going), 5))
         rewards, died, timed_out = batch.step(going, noisy.argmax(1))
         returns[going] += rewards
-        going = going[~died & ~timed_out]
+        if not len(going := going[~died & ~timed_out]):
+            break
     return returns
 
 
@@ -82,17 +84,22 @@ def _steering(found: Findings, agent: Agent, played: Episodes, count: int) -> No
 
 
 def run(
-    full: bool = False, checkpoint: PathLike | None = None, episodes: int | None = None
+    full: bool = False,
+    checkpoint: PathLike | None = None,
+    episodes: int | None = None,
+    max_steps: int | None = None,
 ) -> rlinterp.Study:
     found, agent = Findings(), rlinterp.load("pacman-drc", checkpoint=checkpoint)
     cells = [site for site in agent.state_sites if site.endswith(".c")]
-    played = rlinterp.collect(agent, episodes or (300 if full else 100), sites=cells, seed=1)
-    at_random = baseline(lambda _, slots: np.zeros((len(slots), 5)), played.seeds)
+    played = rlinterp.collect(
+        agent, episodes or (300 if full else 100), sites=cells, seed=1, max_steps=max_steps
+    )
+    at_random = baseline(lambda _, slots: np.zeros((len(slots), 5)), played.seeds, max_steps)
     found.report("return_over_random", Resampler(played.seeds).ratio(played.returns, at_random))
     found.mean("return", played.returns)
     found.mean("return_random", at_random)
-    found.mean("return_nearest_food", baseline(teacher.nearest_food, played.seeds))
-    found.mean("return_teacher", baseline(teacher.look_ahead, played.seeds))
+    found.mean("return_nearest_food", baseline(teacher.nearest_food, played.seeds, max_steps))
+    found.mean("return_teacher", baseline(teacher.look_ahead, played.seeds, max_steps))
     for name, concept in (
         ("approach", _ROUTE),
         ("approach_binary", "agent_approach_16"),

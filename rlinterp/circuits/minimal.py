@@ -64,7 +64,7 @@ class MinimalPatch(Result):
     def plot(self) -> "Figure":
         from rlinterp.report import figures
 
-        title = f"Patching {self.concept}"
+        title = f"Patching {self.concept} in {self.provenance['agent']}"
         figure = figures.curves(self.table, "units", "ranking", "flips", title, "pairs flipped")
         figure.axes[0].set_xscale("log")
         return figure

@@ -41,7 +41,8 @@ class Writer:
 
 def _equal(a: Tensor, b: Tensor) -> bool:
     # The tolerance covers the rounding by which an unrolled twin differs from the fused kernel.
-    return a.shape == b.shape and torch.allclose(a.cdouble(), b.cdouble(), 1e-5, 1e-6, True)
+    a, b = a.to(torch.cdouble), b.to(torch.cdouble)
+    return a.shape == b.shape and torch.allclose(a, b, 1e-5, 1e-6, True)
 
 
 class Anatomy:

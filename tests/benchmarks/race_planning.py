@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 from nnsight import NNsight
-from racing import row, timed
+from racing import interleaved, row, timed
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from torch.nn import functional as F
@@ -147,11 +147,14 @@ def probes(scale):
             lambda: peer_scores([one_at_a_time(net, levels, s) for s in range(count)], adamw),
         ),
     }
-    rows = []
-    for name, (peer_name, run) in peers.items():
-        (f1, ours), (peer_f1, peer) = timed(our_scores, agent, count), timed(run)
-        rows.append(row(name, ours, peer, peer_name, f1=f1, peer_f1=peer_f1))
-    return rows
+    (_, batched), (_, serial) = peers.values()
+    f1, seconds = interleaved(
+        1, paper_probes=batched, ours=partial(our_scores, agent, count), paper_protocol=serial
+    )
+    return [
+        row(name, seconds["ours"], seconds[name], peer, f1=f1["ours"], peer_f1=f1[name])
+        for name, (peer, _) in peers.items()
+    ]
 
 
 def steering_sweep(scale):

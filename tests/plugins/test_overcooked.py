@@ -59,7 +59,7 @@ def test_the_cook_works_with_unseen_partners_and_its_concepts_are_true():
     assert_same_episodes(batched, plain)
     assert plain.returns.mean() >= 240
     labels = plain.labels
-    np.testing.assert_array_equal(labels["partner_held"].values, labels["truth"].values)
+    np.testing.assert_array_equal(labels["partner_held"].values, labels["truth"].masked())
     serving = plain.rewards > 0
     assert {*labels["next_interaction"].masked()[serving]} == {"serve"}
     assert labels["next_square"].values[serving][:, 3, 4].all()  # the hatch

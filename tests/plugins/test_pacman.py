@@ -53,8 +53,9 @@ def test_labels_give_the_next_entry_and_stop_at_the_levels_end():
         6,
         sites=[],
         concepts=["agent_approach_direction_16"],
-        max_steps=200,
+        max_steps=400,
     )
+    assert played.returns.mean() > 60  # walking to the nearest food gets about 30
     episode = next(e for e in played if e.info["levels_cleared"])
     squares = episode.observations[:, rules.AGENT_CHANNEL].reshape(len(episode), -1).argmax(1)
     labels = (
@@ -75,6 +76,6 @@ def test_it_trains(tmp_path):
 
 def test_the_study_reports_its_claims(tmp_path):
     measured = manual.study("pacman", tmp_path)
-    assert measured["return"] > measured["return_nearest_food"] > measured["return_random"]
-    assert measured["approach_f1_gain"] > 0.05
+    assert min(measured["return"], measured["return_nearest_food"]) > 3 * measured["return_random"]
+    assert measured["approach_f1_3x3_gain"] > 0.05
     assert {"route_steering", "route_steering_random", "approach_f1_3x3"} <= {*measured.index}

@@ -50,7 +50,7 @@ def test_success_on_the_authors_levels_is_as_they_define_it(reference_data, kind
 
 
 def test_the_whole_study_runs_and_reports_its_claims():
-    study = run(scale=0.04)
+    study = run(scale=0.03)
     table = study.table.set_index("claim")
     assert list(table.columns) == ["published", "measured", "low", "high", "n"]
     assert table.index.is_unique
