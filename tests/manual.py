@@ -99,6 +99,7 @@ def run(page, folder):
     code, names = [block for block in blocks(page) if block[0] != "text"], {"__name__": "page"}
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
+        patch.setattr("rlinterp.probes.problem.MAX_SAMPLES", 2**13)
         for language, text in code:
             assert language in ("python", "sh")
             if language == "sh":

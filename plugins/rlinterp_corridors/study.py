@@ -95,7 +95,6 @@ def run(
             found.drawings += [read.plot, formed.plot, steered.plot]
     found.notes.append(
         "Steering succeeds if the agent ends in the bay of the goal that was written. In the "
-        "post's "
-        "variant that bay may be its own, so compare with no_steering there."
+        "post's variant that bay may be its own, so compare with no_steering there."
     )
     return found.study("Reading and steering a partner's intent.", first, 1)

@@ -84,9 +84,7 @@ class Attractor(nn.Module):
     def home(
         self, seen: Tensor, state: tuple[Tensor, Tensor], previous_action: Tensor, first: Tensor
     ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        """In a maze it is told once where the goal is, and takes the open door that points most at
-        it.
-        """
+        """In a maze it is told the goal once, and takes the open door that points most at it."""
         moves, (doors, offset) = seen.new_tensor(MOVES[1:]), seen[:, NEARBY].split([4, 2], 1)
         rates = self._integrate(state[0], moves[previous_action] * ~first[:, None])
         goal = torch.where(first[:, None], 4 * offset, state[1])

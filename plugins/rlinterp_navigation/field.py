@@ -40,8 +40,7 @@ class FieldBatch:
 
 
 class OpenField(OneSlotEnv):
-    """The animal starts at the centre, moves 1 a step, and bounces off the walls. There is no
-    reward.
+    """The animal starts at the centre, moves 1 a step, and bounces off the walls, unrewarded.
 
     Actions turn it left, not at all, or right. The observation is its last move.
     """

@@ -99,9 +99,7 @@ def legal(terrain: Ints, games: Any, slots: Ints) -> NDArray[np.bool_]:
 
 @njit(cache=True)
 def observe(terrain: Ints, games: Any, slots: Ints, lossy: bool = True) -> NDArray[np.uint8]:
-    """(slots, players, x, y, 20). If ``lossy``, as in ZSC-Eval, a held item hides all others like
-    it.
-    """
+    """(slots, players, x, y, 20). If ``lossy``, as in ZSC-Eval, a held item hides its kind."""
     seen = np.zeros((len(slots), 2, terrain.size, CHANNELS), np.uint8)
     for i in range(len(slots)):
         game, planes = games[slots[i]], seen[i, 0]

@@ -75,8 +75,7 @@ def _steering(found: Findings, agent: Agent, played: Episodes, count: int) -> No
         )
     found.notes.append(
         f"Steering draws arrows on a {_DETOUR}-step route that the agent did not take, and "
-        "succeeds if it "
-        f"follows all of it. Chosen on other mazes: {result.best_edit} at norm "
+        f"succeeds if it follows all of it. Chosen on other mazes: {result.best_edit} at norm "
         f"{result.best_dose:g}."
     )
     found.drawings.append(result.plot)

@@ -39,8 +39,8 @@ class LookAhead(Result):
         return (
             f"The position decoded from {self.site} goes from {own.lead.iloc[0]:.1f} to "
             f"{own.lead.iloc[-1]:.1f} steps ahead over {len(own)} ticks. It stays "
-            f"{own.error.mean():.2g} "
-            f"from the coming path, against {null.error.mean():.2g} when shifted in time."
+            f"{own.error.mean():.2g} from the coming path, against {null.error.mean():.2g} "
+            "when shifted in time."
         )
 
     def plot(self) -> "Figure":
@@ -71,8 +71,7 @@ def look_ahead(
     seed: int = 0,
     **options: Any,
 ) -> LookAhead:
-    """Decodes position as the bin whose mean activity is nearest, and follows it over a site's
-    ticks.
+    """Decodes position, as the bin whose mean activity is nearest, at each of a site's ticks.
 
     The bins' means come from half of the episodes, at the site's first tick, or that of ``site@k``.
 

@@ -162,8 +162,7 @@ def minimal_patch(
     seed: int = 0,
     **options: Any,
 ) -> MinimalPatch:
-    """Finds the fewest state units that, patched once from a contrasting episode, bring its
-    outcome.
+    """Finds the fewest state units that, patched once from another episode, bring its outcome.
 
     Units are ranked on a third of the episodes, counted on another, and reported on the last. The
     same units serve every pair.

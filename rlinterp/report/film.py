@@ -101,8 +101,6 @@ class Film:
 def filming(
     runs: Mapping[str, Episodes], concept: str = "", decoders: Mapping[str, Any] | None = None
 ) -> list[Callable[[], Film]]:
-    """A result's ``films``. Only a few episodes are kept, and nothing is rendered until it is
-    shown.
-    """
+    """A result's ``films``. A few episodes are kept, and rendered only when they are shown."""
     few = {name: replace(run[:EPISODES], rerun=None) for name, run in runs.items()}
     return [lambda: Film.of(few, concept, decoders)]

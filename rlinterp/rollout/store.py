@@ -89,9 +89,8 @@ def _copied(leaf: Any) -> Any:
 
 
 def open_store(folder: storage.PathLike) -> Episodes:
-    """The episodes that ``collect(store=folder)`` wrote, without their agent. Every shard is
-    checked.
+    """The episodes that ``collect(store=folder)`` wrote, without their agent.
 
-    Activations stay on disk, and are read as they are needed.
+    Every shard is checked. Activations stay on disk, and are read as they are needed.
     """
     return Store(folder).episodes()

@@ -56,10 +56,8 @@ class Dictionary(Result):
         value = self.table.set_index(["measure", "source"]).value
         text = (
             f"With {value['active', 'sae']:.1f} of {len(self.sae):,} latents active, the SAE "
-            "explains "
-            f"{value['variance_explained', 'sae']:.1%} of the held-out variance of "
-            f"{self.sae.recorded_as}, "
-            f"against {value['variance_explained', 'pca']:.1%} for PCA; "
+            f"explains {value['variance_explained', 'sae']:.1%} of the held-out variance of "
+            f"{self.sae.recorded_as}, against {value['variance_explained', 'pca']:.1%} for PCA; "
             f"{value['dead', 'sae']:.0%} never fire."
         )
         if ("return_kept", "sae") in value:

@@ -19,9 +19,7 @@ from rlinterp_sokoban.study.puzzles import read_authors
 
 
 def _stages(lab: Lab, concept: str) -> list[tuple[str, int, Decoder]]:
-    """Each tick of five thinking steps as (site, step, probe); in a ResNet, each layer at the
-    start.
-    """
+    """(site, step, probe) for each tick of five thinking steps, or for each ResNet layer."""
     if not lab.agent.state_sites:
         return [(site, 0, lab.fit(concept, site).decoders[0]) for site in lab.cells]
     site, decoder = lab.best(concept)
