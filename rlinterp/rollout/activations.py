@@ -16,12 +16,16 @@ from rlinterp.rollout.disk import DiskArray, Ints, Scratch, Shard
 MAX_BYTES = 2**30
 
 
+def _channels_last(array: NDArray[Any]) -> bool:
+    return array.ndim == 4 and array.strides[1] == array.itemsize
+
+
 def in_row_order(name: str, chunks: list[NDArray[Any]], places: list[Ints]) -> NDArray[Any]:
     """One array from the batches of a run, which it consumes. ``places`` are their rows."""
     _check(name, [chunk.shape[1:] for chunk in chunks], len(places))
     example, total = chunks[0], sum(map(len, places))
     dtype = np.result_type(*{chunk.dtype for chunk in chunks})
-    if example.ndim == 4 and example.strides[1] == example.itemsize:  # keep channels last
+    if _channels_last(example):
         rows = np.empty((total, *example.shape[2:], example.shape[1]), dtype).transpose(0, 3, 1, 2)
     else:
         rows = np.empty((total, *example.shape[1:]), dtype)
@@ -40,11 +44,14 @@ class Activations:
         self._held: dict[str, list[NDArray[Any]]] = defaultdict(list)
         self._shapes: dict[str, list[tuple[int, ...]]] = defaultdict(list)
         self._shards: list[tuple[Shard, int]] = []
+        self._names: dict[str, str] = {}
         self._scratch: Scratch | None = None
         self._bytes = 0
 
     def add(self, step: dict[str, NDArray[Any]]) -> None:
         for key, value in step.items():
+            if key not in self._names:
+                self._names[key] = key + disk.CHANNELS_LAST * _channels_last(value)
             self._held[key].append(value)
             self._shapes[key].append(value.shape[1:])
             self._bytes += value.nbytes
@@ -58,10 +65,11 @@ class Activations:
             _check(key, shapes, max(map(len, self._shapes.values())))
         at_once = max(round(steps * disk.SHARD_BYTES / max(self._bytes, 1)), 1)
         for _ in range(0, steps, at_once):
-            tensors = {
-                k: torch.from_numpy(np.concatenate(v[:at_once])) for k, v in self._held.items()
-            }
-            for chunks in self._held.values():
+            tensors = {}
+            for key, chunks in self._held.items():
+                name, taken = self._names[key], chunks[:at_once]
+                taken = taken if name == key else [x.transpose(0, 2, 3, 1) for x in taken]
+                tensors[name] = torch.from_numpy(np.concatenate(taken))
                 del chunks[:at_once]
             save = partial(storage.write, kind="activations", tensors=tensors, meta=None)
             shard = Shard.write(scratch.path, str(len(self._shards)), save, scratch)
@@ -77,5 +85,6 @@ class Activations:
             zip(*self._shards, strict=True),
         )
         return {
-            key: DiskArray([(shard, key) for shard in shards], lengths, order) for key in self._held
+            key: DiskArray([(shard, name) for shard in shards], lengths, order)
+            for key, name in self._names.items()
         }

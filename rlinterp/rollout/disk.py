@@ -18,6 +18,8 @@ Ints = NDArray[np.int64]
 
 #: Files are made about this large, and one is in memory at a time.
 SHARD_BYTES = 2**27
+#: Ends the name of a tensor that is stored with its channels last, as it was computed.
+CHANNELS_LAST = " (channels last)"
 
 
 def _checksum(path: Path) -> str:
@@ -67,7 +69,8 @@ class Shard:
     def mapped(self, tensor: str) -> NDArray[Any]:
         """Only the pages that are used get read, and they are let go with the array."""
         with safetensors.safe_open(self.checked(), "pt") as file:
-            return file.get_tensor(tensor).numpy()
+            array = file.get_tensor(tensor).numpy()
+        return array.transpose(0, 3, 1, 2) if tensor.endswith(CHANNELS_LAST) else array
 
 
 class DiskArray:
@@ -127,7 +130,9 @@ class DiskArray:
 
     @cached_property
     def _range(self) -> NDArray[Any]:
-        return np.array([(block.min(), block.max()) for block in blocks(self)])
+        whole = np.bincount(self._order, minlength=self._starts[-1]).all()
+        parts = (shard.mapped(tensor) for shard, tensor in self._parts) if whole else blocks(self)
+        return np.array([(part.min(), part.max()) for part in parts if part.size])
 
     def min(self) -> Any:
         return self._range.min()

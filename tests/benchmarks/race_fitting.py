@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 import rlinterp
 
 
-def one_fit(rows, features, solvers):
+def one_fit(rows, features, solver):
     """Five uneven classes from correlated features. All use their default tolerance."""
     rng, held_out = np.random.default_rng(0), 20_000
     spectrum = np.geomspace(1, 0.05, features, dtype=np.float32)[:, None]
@@ -21,23 +21,20 @@ def one_fit(rows, features, solvers):
     x = latent @ (spectrum * rng.standard_normal((features, features), np.float32))
     logits = 3 * latent @ rng.standard_normal((features, 5), np.float32) / features**0.5
     y = (logits - np.arange(5) + rng.gumbel(size=logits.shape)).argmax(1)
-    fits = {"ours": partial(rlinterp.LinearProbe().fit, x[:rows], y[:rows])}
-    for name in solvers:
-        model = make_pipeline(StandardScaler(), LogisticRegression(solver=name, max_iter=1000))
-        # In single precision this solver finds the Hessian singular, and falls back to a slow one.
-        given = x[:rows].astype(float) if name == "newton-cholesky" else x[:rows]
-        fits[name] = partial(model.fit, given, y[:rows])
-    models, seconds = interleaved(1, **fits)
+    model = make_pipeline(StandardScaler(), LogisticRegression(solver=solver, max_iter=1000))
+    # In single precision this solver finds the Hessian singular, and falls back to a slow one.
+    given = x[:rows].astype(float) if solver == "newton-cholesky" else x[:rows]
+    ours = partial(rlinterp.LinearProbe().fit, x[:rows], y[:rows])
+    models, seconds = interleaved(1, ours=ours, peer=partial(model.fit, given, y[:rows]))
     losses = {name: log_loss(y[rows:], m.predict_proba(x[rows:])) for name, m in models.items()}
-    as_good = [name for name in solvers if losses[name] < losses["ours"] + 0.001]
-    best = min(as_good or solvers, key=seconds.get)
-    details = {"shape": [rows, features], "seconds": seconds, "held_out_loss": losses}
-    return row("probe_fit", seconds["ours"], seconds[best], f"scikit-learn {best}", **details)
+    details = {"shape": [rows, features], "held_out_loss": losses}
+    return row("probe_fit", seconds["ours"], seconds["peer"], f"scikit-learn {solver}", **details)
 
 
 def probe_fit(scale):
-    tall = one_fit(round(5_000_000 * scale), 32, ["newton-cholesky", "newton-cg", "lbfgs"])
-    return [lowest([tall, one_fit(round(50_000 * scale), 2048, ["newton-cg", "lbfgs"])])]
+    """Each shape has scikit-learn's best solver. On the tall one, others take many minutes."""
+    tall = one_fit(round(5_000_000 * scale), 32, "newton-cholesky")
+    return [lowest([tall, one_fit(round(50_000 * scale), 2048, "newton-cg")])]
 
 
 def saelens(rows, total, batch=256, rate=1e-2, autocast=True):

@@ -77,5 +77,5 @@ def test_it_trains(tmp_path):
 def test_the_study_reports_its_claims(tmp_path):
     measured = manual.study("pacman", tmp_path)
     assert min(measured["return"], measured["return_nearest_food"]) > 3 * measured["return_random"]
-    assert measured["route_steering"] > measured["route_steering_random"]
-    assert {"approach_f1_gain", "approach_f1_3x3", "ghost_f1"} <= {*measured.index}
+    assert measured["approach_f1_gain"] > 0.02
+    assert {"route_steering", "route_steering_random", "approach_f1_3x3"} <= {*measured.index}

@@ -38,3 +38,13 @@ def test_an_sae_of_the_cell_state_has_a_vector_for_each_square():
         rlinterp.collect(agent, 1, edits=e, max_steps=1)["state.1.c"] for e in ([], edit)
     )
     assert np.argwhere((before != after)[0].any(0)).tolist() == [[2, 3]]
+
+
+def test_channels_last_activations_come_back_from_disk_as_they_were(monkeypatch):
+    agent = rlinterp.load("sokoban-drc")
+    held = rlinterp.collect(agent, 3, max_steps=4)["state.1.c"]
+    monkeypatch.setattr("rlinterp.rollout.activations.MAX_BYTES", 1)
+    spilled = rlinterp.collect(agent, 3, max_steps=4)["state.1.c"]
+    assert not isinstance(spilled, np.ndarray)
+    np.testing.assert_array_equal(spilled[:], held)
+    assert (spilled.min(), spilled.subset([0]).max()) == (held.min(), held[0].max())
