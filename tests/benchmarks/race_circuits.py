@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 import rlinterp
 
-PENALTIES, CHECK_EVERY, PATIENCE = (1e-4, 3e-5, 3e-4), 50, 3
+PENALTIES, CHECK_EVERY, PATIENCE = (1e-5, 2e-5, 4e-6), 50, 3
 
 
 def fixed_penalty(agent, shown, penalty):
