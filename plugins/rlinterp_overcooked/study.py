@@ -40,9 +40,9 @@ def _behaviour(found: Findings, agent: Agent, played: Episodes, count: int) -> N
     ).table
     table = table.assign(low=table.return_low, high=table.return_high)
     for row in table[table.source != "none"].to_dict("records"):
-        name = f"dish_injection_{row['dose']:g}".removesuffix("_1") + "_random" * (
-            row["source"] != "edit"
-        )
+        share = "" if row["dose"] == 1 else f"_{row['dose']:g}"
+        control = "" if row["source"] == "edit" else "_random"
+        name = f"dish_injection{share}{control}"
         found.copy(
             name, row, "return_change", 2 * count // 3, -20 if name == "dish_injection" else None
         )
@@ -54,7 +54,7 @@ def _behaviour(found: Findings, agent: Agent, played: Episodes, count: int) -> N
     found.drawings.append(partial(figures.doses, table, "return_change", title))
 
 
-def _heading_for(agent: Agent, seeds: Any, edits: Any) -> Any:
+def _heading_for(agent: Agent, seeds: range, edits: Any) -> Any:
     """(episodes, x, y): the share of pulses after which the next interaction is at each square."""
     played = rlinterp.collect(
         agent, seeds, sites=[], edits=edits, concepts=["next_square"], max_steps=120
@@ -67,32 +67,34 @@ def _heading_for(agent: Agent, seeds: Any, edits: Any) -> Any:
     )
 
 
-def _candidates(dictionary: Any) -> list[tuple[int, tuple[int, ...]]]:
+def _candidates(matched: Any) -> list[tuple[int, tuple[int, ...]]]:
     """For each square, the features that correlate most with the cook's next interacting there."""
-    matched = dictionary.match("next_square")
     symbols = matched.table[matched.table.source == "sae"].symbol
-    best = np.argsort(-matched.matrices["sae"]["correlation"], 0)[:_CANDIDATES].T.tolist()
-    squares = [tuple(map(int, re.findall(r"\d+", symbol))) for symbol in symbols]
+    wanted = symbols.str.startswith("next_square").to_numpy()
+    best = np.argsort(-matched.matrices["sae"]["correlation"][:, wanted], 0)[
+        :_CANDIDATES
+    ].T.tolist()
+    squares = [tuple(map(int, re.findall(r"\d+", symbol))) for symbol in symbols[wanted]]
     return [(feature, square) for square, own in zip(squares, best, strict=True) for feature in own]
 
 
-def _locality(found: Findings, agent: Agent, dictionary: Any, count: int) -> None:
+def _locality(found: Findings, agent: Agent, dictionary: Any, matched: Any, count: int) -> None:
     """Adds a feature of "I interact at this square next", for three steps now and then."""
     steps = {pulse + lag for pulse in _PULSES for lag in range(3)}
-    choosing, test = np.arange(count // 2), np.arange(count) + 10**6
-    usual = {len(seeds): _heading_for(agent, seeds, []) for seeds in (choosing, test)}
+    choosing, test = range(count // 2), range(10**6, 10**6 + count)
+    usual = {seeds: _heading_for(agent, seeds, []) for seeds in (choosing, test)}
 
     def edit(feature: int, dose: float) -> rlinterp.Edit:
         return dictionary.sae.add(feature, dose * dictionary.features.largest[feature], steps=steps)
 
-    def effects(edits: Any, square: tuple[int, ...], seeds: Any) -> tuple[Any, Any]:
-        others = _heading_for(agent, seeds, edits) - usual[len(seeds)]
+    def effects(edits: Any, square: tuple[int, ...], seeds: range) -> tuple[Any, Any]:
+        others = _heading_for(agent, seeds, edits) - usual[seeds]
         own, others[:, *square] = others[:, *square].copy(), 0
         most = np.unravel_index(abs(others.mean(0)).argmax(), others.shape[1:])
         return own, others[:, *most] * np.sign(others[:, *most].mean())
 
     (feature, square), dose = max(
-        product(candidates := _candidates(dictionary), _DOSES),
+        product(candidates := _candidates(matched), _DOSES),
         key=lambda c: np.subtract(*effects(edit(c[0][0], c[1]), c[0][1], choosing)).mean(),
     )
     own, other = effects(chosen := edit(feature, dose), square, test)
@@ -147,5 +149,5 @@ def run(
         f"A square concept counts if one feature or unit has an F1 of 0.8. There are {len(scores)}."
     )
     found.drawings.append(matched.plot)
-    _locality(found, agent, dictionary, count // 2)
+    _locality(found, agent, dictionary, matched, count // 2)
     return found.study("A flat GRU in Overcooked, square by square.", played, 1)
