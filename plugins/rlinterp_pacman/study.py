@@ -1,35 +1,17 @@
 """``rlinterp study pacman-planning``: reads the route from the cell states, and steers it."""
 
-from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 import rlinterp
 from rlinterp import Agent, Episode, Episodes
 from rlinterp.intervals import Resampler
 from rlinterp.report.study import Findings
-from rlinterp.rollout.loop import MAX_STEPS
 from rlinterp.storage import PathLike
-from rlinterp_pacman import rules, teacher
+from rlinterp_pacman import rules
+from rlinterp_pacman.baselines import PLAYERS, baseline
 from rlinterp_pacman.concepts import DIRECTIONS
-from rlinterp_pacman.env import PacManBatch
 
-_ROUTE, _DETOUR = "agent_approach_direction_16", 3
-
-
-def baseline(values: Callable[..., Any], seeds: Any, max_steps: int | None) -> Any:
-    """The returns of a player who takes the action of highest value, breaking ties at random."""
-    batch, going, returns = PacManBatch(len(seeds)), np.arange(len(seeds)), np.zeros(len(seeds))
-    batch.reset(going, seeds)
-    rng = np.random.default_rng(0)
-    for _ in range(max_steps or MAX_STEPS):
-        noisy = values(batch.games, going) + 1e-6 * rng.random((len(going), 5))
-        rewards, died, timed_out = batch.step(going, noisy.argmax(1))
-        returns[going] += rewards
-        if not len(going := going[~died & ~timed_out]):
-            break
-    return returns
+_ROUTE, _DETOUR, _DOSES = "agent_approach_direction_16", 3, (8, 16, 32, 64, 128)
 
 
 def _other_route(episode: Episode) -> list[tuple[int, int]] | None:
@@ -67,7 +49,7 @@ def _steering(found: Findings, agent: Agent, played: Episodes, count: int) -> No
         return episode.actions.tolist() == [action for action, _ in routes[episode.seed]]
 
     result = rlinterp.steer(
-        agent, candidates, followed, doses=(4, 8, 16, 32), episodes=[*routes], max_steps=_DETOUR
+        agent, candidates, followed, doses=_DOSES, episodes=[*routes], max_steps=_DETOUR
     )
     for suffix, source in (("", "edit"), ("_random", "random"), ("_unedited", "none")):
         found.copy(
@@ -93,12 +75,15 @@ def run(
     played = rlinterp.collect(
         agent, episodes or (300 if full else 100), sites=cells, seed=1, max_steps=max_steps
     )
-    at_random = baseline(lambda _, slots: np.zeros((len(slots), 5)), played.seeds, max_steps)
-    found.report("return_over_random", Resampler(played.seeds).ratio(played.returns, at_random))
+    returns = {
+        name: rlinterp.collect(baseline(name), played.seeds, max_steps=max_steps).returns
+        for name in PLAYERS
+    }
+    ratio = Resampler(played.seeds).ratio(played.returns, returns["random"])
+    found.report("return_over_random", ratio)
     found.mean("return", played.returns)
-    found.mean("return_random", at_random)
-    found.mean("return_nearest_food", baseline(teacher.nearest_food, played.seeds, max_steps))
-    found.mean("return_teacher", baseline(teacher.look_ahead, played.seeds, max_steps))
+    for name, own in returns.items():
+        found.mean(f"return_{name}", own)
     for name, concept in (
         ("approach", _ROUTE),
         ("approach_binary", "agent_approach_16"),
