@@ -80,9 +80,9 @@ def train_ppo(folder, steps):
     return training.train(folder, settings, partial(PPOTrainer, task, settings))
 
 
-def train_dreamer(folder, steps):
+def train_dreamer(folder, steps, **code):
     settings = DreamerSettings(steps=steps, prefill=1, width=4, batch=2, length=3, horizon=2)
-    config = DreamerConfig((2, 2, 1), 2, 2, 1, 2, 2, embedding=2, bins=3)
+    config = DreamerConfig((2, 2, 1), 2, 2, 1, 2, 2, embedding=2, bins=3, **code)
     trainer = partial(DreamerTrainer, "tiny Dreamer", config, _batched, settings)
     return training.train(folder, settings, trainer)
 

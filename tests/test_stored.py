@@ -61,6 +61,15 @@ def test_training_folders_open_and_resume(name, load, tmp_path):
     assert 0 < max((after[key] - weight).abs().max() for key, weight in before.items()) < 0.1
 
 
+def test_a_code_of_h_alone_gives_the_same_values_and_resumes(tmp_path):
+    folder = shutil.copytree(FIXTURES / "code-of-h-run-1", tmp_path / "run")
+    code, h = load_dreamer(folder).code, torch.linspace(-1, 1, 20).view(10, 2)
+    assert code(h, -h).any()
+    torch.testing.assert_close(code(h, -h), code.encoder(h).relu())
+    resumed = load_dreamer(specimens.train_dreamer(folder, 96, code="sparse", code_size=4)).code
+    assert 0 < (resumed.encoder.weight - code.encoder.weight).abs().max() < 0.1
+
+
 def test_a_sokoban_run_of_the_first_release_resumes(tmp_path):
     """It stopped at step 32, so a run that ends there only exports what it read."""
     folder = shutil.copytree(FIXTURES / "sokoban-run-1", tmp_path / "run")

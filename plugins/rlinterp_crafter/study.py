@@ -24,7 +24,7 @@ def run(full: bool = False, episodes: int | None = None) -> rlinterp.Study:
     found, count = Findings(), episodes or (200 if full else 60)
     for code in CODES:
         agent = rlinterp.load("crafter-dreamerv3", code=code)
-        sites = ["state.h", "state.z", *(["code"] if code != "none" else [])]
+        sites = ["state.h", "state.z", "encoder", *(["code"] if code != "none" else [])]
         played = rlinterp.collect(agent, count, sites=sites, concepts=agent.concepts, seed=1)
         found.mean(f"return_{code}", played.returns)
         saes = {}
@@ -48,6 +48,7 @@ def run(full: bool = False, episodes: int | None = None) -> rlinterp.Study:
             nmi["sae" if saes else "code"] - nmi["state.h"],
         )
         if code == "sparse":
+            found.mean("sparse_gain_over_encoder", nmi["code"] - nmi["encoder"])
             found.mean("sparse_code_active", [(e["code"] > 0).sum(1).mean() for e in played])
             _null(found, played)
             found.mean("return_over_random", played.returns - plain[1])
@@ -56,6 +57,7 @@ def run(full: bool = False, episodes: int | None = None) -> rlinterp.Study:
         ]
     found.notes.append(
         "Scores are the mean, over symbols, of the best single latent's. Their intervals are over "
-        "symbols, and hold for one training run of each variant. A gain is against that agent's h."
+        "symbols, and hold for one training run of each variant. A gain is against that agent's h. "
+        "A code reads the image's embedding as well as h, so the encoder's units are scored too."
     )
     return found.study("Symbols in a Dreamer (Saldyt and Zand), on Crafter.", played, 1)

@@ -119,7 +119,7 @@ class Dreamer(nn.Module):
         )
         self.code = None
         if config.code != "none":
-            self.code = Code(config.code, size, codes, config.actions, config.code_size)
+            self.code = Code(config.code, size, embedding, codes, config.actions, config.code_size)
 
     def pixels(self, images: Tensor) -> Tensor:
         """uint8 images as the encoder reads them and the decoder writes them."""
@@ -185,10 +185,11 @@ class Dreamer(nn.Module):
     ) -> tuple[Tensor, Latent]:
         """Reads an image. Rows that are ``blind`` imagine it instead."""
         h = self.h(self.advance(latent, action))
-        logits = self.posterior(torch.cat([h, self.encoder(self.pixels(images))], -1))
+        embedding = self.encoder(self.pixels(images))
+        logits = self.posterior(torch.cat([h, embedding], -1))
         if blind is not None:
             logits = torch.where(blind[:, None], self.prior(h), logits)
         latent = Latent(h, self.z(self.sample(self.distribution(logits), noise)))
         if self.code is not None:
-            self.code(h)  # only so that it is a site: nothing reads it
+            self.code(h, embedding)  # only so that it is a site: nothing reads it
         return self.policy(latent), latent

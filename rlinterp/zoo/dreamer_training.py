@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from rlinterp.precision import fast_arithmetic
 from rlinterp.zoo.arena import Arena, lambda_returns
+from rlinterp.zoo.codes import LAG, Code
 from rlinterp.zoo.dreamer import Dreamer, DreamerConfig, Latent
 from rlinterp.zoo.dreamer_formats import KIND
 from rlinterp.zoo.optimizer import MuonAdam
@@ -21,6 +22,8 @@ from rlinterp.zoo.training import RunSettings, Trainer
 from rlinterp.zoo.weights import save_weights
 
 _BEHAVIOUR = ("actor", "critic")
+#: A code is finished on this many replayed stretches, of this length.
+_STRETCHES, _STRETCH = 100, 500
 
 
 @dataclass(frozen=True)
@@ -122,17 +125,24 @@ class DreamerTrainer(Trainer):
                 self.replay.add(self._episodes[slot])
             arena.restart(ended)
 
-    def _world_losses(self, steps: Steps) -> tuple[dict[str, Tensor], Latent]:
-        model, settings, shape = self.model, self.settings, steps.first.shape
-        pixels, actions = model.pixels(steps.images), model.one_hot(steps.actions, steps.first)
-        embeddings = model.encoder(pixels.flatten(0, 1)).unflatten(0, shape)
-        latent = start = model.initial_state(shape[1])
+    def _observe(
+        self, embeddings: Tensor, actions: Tensor, firsts: Tensor
+    ) -> tuple[Latent, Tensor]:
+        """The states along (steps, batch) sequences, and the log-probabilities of their ``z``."""
+        model = self.model
+        latent = start = model.initial_state(firsts.shape[1])
         latents, posteriors = [], []
-        for embedding, action, first in zip(embeddings, actions, steps.first, strict=True):
+        for embedding, action, first in zip(embeddings, actions, firsts, strict=True):
             h = model.advance(_where(first, start, latent) if first.any() else latent, action)
             posteriors.append(model.distribution(model.posterior(torch.cat([h, embedding], -1))))
             latents.append(latent := Latent(h, model.sample(posteriors[-1], None)))
-        seen, posterior = _stacked(latents), torch.stack(posteriors)
+        return _stacked(latents), torch.stack(posteriors)
+
+    def _world_losses(self, steps: Steps) -> tuple[dict[str, Tensor], Latent]:
+        model, settings = self.model, self.settings
+        pixels, actions = model.pixels(steps.images), model.one_hot(steps.actions, steps.first)
+        embeddings = model.encoder(pixels.flatten(0, 1)).unflatten(0, steps.first.shape)
+        seen, posterior = self._observe(embeddings, actions, steps.first)
         prior, features = model.distribution(model.prior(seen.h)), seen.features()
         error = model.decoder(features.flatten(0, 1)).float() - pixels.flatten(0, 1)
         going = model.continuation(features)[..., 0].float()
@@ -145,8 +155,28 @@ class DreamerTrainer(Trainer):
             "representation": 0.1 * _divergence(posterior, prior.detach(), settings.free_nats),
         }
         if model.code is not None:
-            losses |= model.code.losses(*seen, actions, steps.first)
+            losses |= model.code.losses(*seen, embeddings, actions, steps.first)
         return losses, Latent(*(part.detach().flatten(0, 1) for part in seen))
+
+    def _finish(self, code: Code) -> None:
+        """Fits the code alone to the final world model, on the states of whole episodes.
+
+        Until now it has seen only those of short sequences, which all begin with an empty memory.
+        """
+        model, length = self.model, min(_STRETCH, self.replay.held // 2)
+        steps = self.replay.sample(length, _STRETCHES, self._rng)
+        with torch.no_grad():
+            embeddings = torch.stack([model.encoder(model.pixels(x)) for x in steps.images])
+            actions = model.one_hot(steps.actions, steps.first)
+            seen, _ = self._observe(embeddings, actions, steps.first)
+        window, updates = torch.arange(min(LAG + 1, length))[:, None], self.step // 50
+        optimizer = MuonAdam(code, lambda _: False, 0.0)
+        for update in range(updates):
+            starts = torch.randint(length - len(window) + 1, (256,))
+            at = starts + window, torch.randint(_STRETCHES, (256,))
+            losses = code.losses(*(x[at] for x in (*seen, embeddings, actions, steps.first)))
+            rate = self.settings.rate * min(1, 4 * (1 - update / updates))
+            optimizer.descend(torch.stack([*losses.values()]).sum(), rate, clip=10.0)
 
     @torch.no_grad()
     def _imagine(self, start: Latent) -> tuple[Latent, Tensor]:
@@ -193,6 +223,8 @@ class DreamerTrainer(Trainer):
         self._adam.step()
         for slow, fast in zip(self.slow.parameters(), self.model.critic.parameters(), strict=True):
             slow.lerp_(fast.detach(), 0.02)
+        if self.model.code is not None and self.step >= settings.steps:
+            self._finish(self.model.code)
         return world | behaviour | self.arena.scores()
 
     def export(self, path: Path, training: Any) -> None:

@@ -26,6 +26,10 @@ class Replay:
         self._rows = Steps(np.zeros((capacity, *image), np.uint8), *columns)
         self._capacity, self.written = capacity, 0
 
+    @property
+    def held(self) -> int:
+        return min(self.written, self._capacity)
+
     def add(self, episode: list[Steps]) -> None:
         places = (self.written + np.arange(len(episode))) % self._capacity
         for column, values in zip(self._rows, zip(*episode, strict=True), strict=True):
@@ -34,8 +38,7 @@ class Replay:
 
     def sample(self, length: int, count: int, rng: np.random.Generator) -> Steps:
         """(length, count) tensors. Half begin at an episode's start, where memories are made."""
-        oldest = max(self.written - self._capacity, 0)
-        possible = np.arange(oldest, self.written - length + 1)
+        possible = np.arange(self.written - self.held, self.written - length + 1)
         openings = possible[self._rows.first[possible % self._capacity]]
         starts = [rng.choice(openings, count // 2), rng.choice(possible, count - count // 2)]
         rows = (np.concatenate(starts) + np.arange(length)[:, None]) % self._capacity

@@ -99,7 +99,7 @@ class _Run:
                     "Resume it with that, or choose another folder."
                 )
         net = self.trainer.net
-        net.load_state_dict({name: tensors[name] for name in net.state_dict()})
+        net.load_state_dict({name: tensors[name] for name in net.state_dict() if name in tensors})
         restore_optimizers(self.trainer.optimizers, tensors)
         self.trainer.step, self.seconds = meta["step"], meta["seconds"]
 
